@@ -1,0 +1,3 @@
+from lowhawk.cli import main
+
+main()

@@ -1,0 +1,62 @@
+"""The one box type, and its geometry."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Corners = tuple[float, float, float, float]
+"""One box as x1, y1, x2, y2, for code where an array for each box would cost too much."""
+
+
+@dataclass(frozen=True, slots=True, eq=False, init=False)
+class Boxes:
+    """Zero or more boxes in one picture.
+
+    Attributes:
+        xyxy: (n, 4) corners in continuous pixels of the upright source picture.
+        scores: (n,) confidences from 0 to 1. Truth has 1.
+        labels: (n,) class numbers, which index the class names of the model or data set.
+    """
+
+    xyxy: Floats
+    scores: Floats
+    labels: NDArray[np.int64]
+
+    def __init__(self, xyxy: ArrayLike = (), scores: ArrayLike | None = None, labels: ArrayLike | None = None) -> None:
+        corners = np.asarray(xyxy, np.float64)
+        if corners.size == 0:
+            corners = corners.reshape(0, 4)
+        if corners.ndim != 2 or corners.shape[1] != 4:
+            raise ValueError(f"xyxy has shape {corners.shape}; expected (n, 4)")
+        count = len(corners)
+        scores = np.ones(count) if scores is None else np.asarray(scores, np.float64)
+        labels = np.zeros(count, np.int64) if labels is None else np.asarray(labels, np.int64)
+        if not scores.shape == labels.shape == (count,):
+            raise ValueError(f"scores {scores.shape} and labels {labels.shape} must both have shape ({count},)")
+        object.__setattr__(self, "xyxy", corners)
+        object.__setattr__(self, "scores", scores)
+        object.__setattr__(self, "labels", labels)
+
+    def __len__(self) -> int:
+        return len(self.xyxy)
+
+    def __getitem__(self, which: int | slice | NDArray[np.bool_] | NDArray[np.intp]) -> Boxes:
+        """Select by position, slice, mask or index array. The result is always a `Boxes`."""
+        rows = np.atleast_1d(np.arange(len(self))[which])
+        return Boxes(self.xyxy[rows], self.scores[rows], self.labels[rows])
+
+    def best(self) -> Boxes:
+        """The box with the highest score (the first of equals), or none if there is none."""
+        return self[int(self.scores.argmax())] if len(self) > 1 else self
+
+
+def paired_iou(first: ArrayLike, second: ArrayLike) -> Floats:
+    """Intersection over union of (..., 4) corners, row against row, in continuous pixels."""
+    a, b = np.asarray(first, np.float64), np.asarray(second, np.float64)
+    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
+    union = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1) - shared
+    return np.divide(shared, union, out=np.zeros_like(shared), where=union > 0)

@@ -1,0 +1,106 @@
+"""Reading within a size limit, and writing that never leaves half a file."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from lowhawk.errors import LowhawkError
+
+PathLike = str | os.PathLike[str]
+MEGABYTE = 1_000_000
+
+
+def read_bytes(path: Path, limit_mb: int, error: type[LowhawkError] = LowhawkError) -> bytes:
+    """A whole file, or `error` if it can't be read or is over the limit."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            size = os.fstat(file.fileno()).st_size
+            if size > limit_mb * MEGABYTE:
+                raise error(f"{path}: is {size // MEGABYTE:,} MB, over the limit of {limit_mb} MB. Check the path.")
+            return file.readall()
+    except OSError as cause:
+        raise error(f"{path}: can't be read ({cause.strerror}). Check the path and its permissions.") from cause
+
+
+def fingerprint(path: Path) -> str:
+    """A short hash of a file's content, to know it again under any name. Empty if it can't be read."""
+    digest = hashlib.sha256()
+    try:
+        with open(path, "rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+    except OSError:
+        return ""
+    return digest.hexdigest()[:12]
+
+
+def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any long work, an output that can't be written or that would replace an input."""
+    if path.is_dir():
+        raise LowhawkError(f"{path}: is a folder. Give the name of the file to write.")
+    if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
+        raise LowhawkError(f"{path}: is also an input, and would be overwritten. Choose another output.")
+    if not _is_device(path):
+        check_output_folder(path.parent)
+
+
+def check_output_folder(folder: Path) -> None:
+    """Make a folder, or refuse if files can't be written there."""
+    with _writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+
+
+@contextmanager
+def atomic_writer(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """Write beside `path` and swap on success, so that a failure or a kill leaves the old file whole.
+
+    `durable` also waits for the disk, which guards against a power cut and costs milliseconds.
+    """
+    with _writing(path):
+        if _is_device(path):
+            with open(path, "wb") as file:
+                yield file
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".lowhawk-{secrets.token_hex(6)}.part")
+        try:
+            with open(partial, "xb") as file:
+                if target.exists():
+                    shutil.copymode(target, partial)
+                yield file
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes, *, durable: bool = True) -> None:
+    with atomic_writer(path, durable=durable) as file:
+        file.write(content)
+
+
+def _is_device(path: Path) -> bool:
+    """Whether `path` is such as /dev/null or a pipe, which must be written to and never replaced."""
+    return path.is_char_device() or path.is_fifo()
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as cause:
+        raise LowhawkError(
+            f"{path}: can't be written ({cause.strerror}). Fix that, or choose another place."
+        ) from cause

@@ -1,0 +1,1 @@
+"""Scoring of result files, and benchmark runs of models."""

@@ -1,0 +1,1 @@
+"""Pictures and video, as upright RGB frames."""

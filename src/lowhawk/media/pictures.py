@@ -1,0 +1,116 @@
+"""Pictures from files and arrays, as upright 8-bit sRGB."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+
+from lowhawk.errors import DamagedInputError, LowhawkError
+from lowhawk.files import read_bytes
+
+Pixels = NDArray[np.uint8]
+"""A (height, width, 3) RGB picture."""
+
+MAX_PIXELS = 120_000_000
+MAX_FILE_MB = 1000
+PICTURE_SUFFIXES = frozenset(
+    ".jpg .jpeg .jpe .jfif .mpo .png .bmp .tif .tiff .webp .gif .avif .heic .heif .jp2 .ppm .pgm .pnm .tga".split()
+)
+
+_JPEG_START = b"\xff\xd8\xff"
+_EXIF_OR_PROFILE = (0xE1, 0xE2)
+_SCAN_START = 0xDA
+# libjpeg's words for lost picture data. Its other warnings are quirks that sound cameras have.
+_LOST_DATA = re.compile(r"premature end|bad \w+ code|instead of RST|extraneous bytes before marker 0xd[0-79]", re.I)
+_PADDED_END = re.compile(rb"\x00\x00\xff+\xd9\x00*$")
+
+
+def read_picture(path: Path) -> Pixels:
+    """Decode a picture by its content, whatever its name. Raises `DamagedInputError` if it can't."""
+    data = read_bytes(path, MAX_FILE_MB, DamagedInputError)
+    pixels = _decode_jpeg(data, path) if data.startswith(_JPEG_START) else None
+    if pixels is not None and not _has_metadata(data):
+        return pixels
+    from lowhawk.media import formats  # Pillow takes longer to import than a plain JPEG takes to detect.
+
+    return formats.decode(data, path, pixels)
+
+
+def check_pixel_count(width: int, height: int, path: Path) -> None:
+    if width * height > MAX_PIXELS:
+        raise too_large(path)
+
+
+def too_large(path: Path) -> DamagedInputError:
+    return DamagedInputError(f"{path}: has more pixels than the limit of {MAX_PIXELS:,}. Scale it down or cut it up.")
+
+
+def damaged(path: Path, cause: object) -> DamagedInputError:
+    return DamagedInputError(f"{path}: is damaged or is no picture ({cause}). Replace it or remove it.")
+
+
+def _decode_jpeg(data: bytes, path: Path) -> Pixels | None:
+    """The stored pixels, or None for a sound JPEG of a kind that is Pillow's to read.
+
+    The fast DCT is not used: it would save 5%, and a JPEG would no longer give the boxes of its lossless copy.
+    """
+    try:
+        height, width, colour_space, _ = simplejpeg.decode_jpeg_header(data)
+        check_pixel_count(width, height, path)
+        pixels: Pixels = simplejpeg.decode_jpeg(data)
+    except ValueError as error:
+        is_padding = "extraneous" in str(error) and _PADDED_END.search(data[-4096:])
+        if _LOST_DATA.search(str(error)) and not is_padding:
+            raise damaged(path, error) from error
+        return None
+    except KeyError:  # simplejpeg has no name for some rare samplings.
+        return None
+    return None if colour_space in ("CMYK", "YCCK") else pixels
+
+
+def _has_metadata(jpeg: bytes) -> bool:
+    """Whether a segment before the scan may hold an orientation or a colour profile."""
+    at = 2
+    while at + 4 <= len(jpeg) and jpeg[at] == 0xFF and jpeg[at + 1] not in (*_EXIF_OR_PROFILE, 0xFF):
+        if jpeg[at + 1] == _SCAN_START:
+            return False
+        at += 2 + (jpeg[at + 2] << 8 | jpeg[at + 3])
+    return True
+
+
+def as_rgb(array: NDArray[Any]) -> Pixels:
+    """A grey, RGB or RGBA array of uint8, uint16 or floats from 0 to 1, as `Pixels`. Alpha is dropped."""
+    if not isinstance(array, np.ndarray):
+        raise LowhawkError(f"Expected a NumPy array, not {type(array).__name__}. For files, use Detector.stream.")
+    if array.ndim == 2:
+        array = array[..., None]
+    if array.ndim != 3 or array.shape[2] not in (1, 3, 4) or array.size == 0:
+        raise LowhawkError(f"The array has shape {array.shape}. Give (height, width, 3) RGB or (height, width) grey.")
+    if array.shape[2] == 4:
+        array = array[..., :3]
+    if array.dtype != np.uint8:
+        if array.dtype.kind == "u" and array.dtype.itemsize == 2:
+            array = (array >> 8).astype(np.uint8)
+        elif array.dtype.kind == "f" and array.min() >= 0 and array.max() <= 1:
+            array = np.rint(array * 255).astype(np.uint8)
+        else:
+            raise LowhawkError(
+                f"The array holds {array.dtype} of an unknown range. Give uint8, uint16, or floats from 0 to 1."
+            )
+    return np.ascontiguousarray(array.repeat(3, 2) if array.shape[2] == 1 else array)
+
+
+def resize(picture: Pixels, width: int, height: int) -> Pixels:
+    """Scale without aliasing. A picture that has the size already is returned as it is."""
+    # Exact halvings and one bilinear step are several times faster than OpenCV's general area filter.
+    result: Any = picture
+    while result.shape[1] > 2 * width and result.shape[0] > 2 * height:
+        result = cv2.resize(result, ((result.shape[1] + 1) // 2, (result.shape[0] + 1) // 2))
+    scaled: Pixels = result if result.shape[:2] == (height, width) else cv2.resize(result, (width, height))
+    return scaled

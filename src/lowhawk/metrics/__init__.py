@@ -1,0 +1,1 @@
+"""Accuracy figures, computed from boxes."""

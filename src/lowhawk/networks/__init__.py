@@ -1,0 +1,1 @@
+"""Recipes, and their networks in PyTorch and ONNX."""

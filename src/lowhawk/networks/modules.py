@@ -1,0 +1,121 @@
+"""A described network as a PyTorch module."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lowhawk.runtime.architecture import INPUT, Conv, Network, Prior, Shape, Upsample, Vote
+from lowhawk.runtime.model_file import Weights
+
+
+def cell_centres(shape: Shape) -> NDArray[np.float32]:
+    """What `Vote` adds to its (values, rows, columns) maps to make positions of the offsets."""
+    y, x = np.meshgrid(*((2 * np.arange(side) + 1) / side - 1 for side in shape[1:]), indexing="ij")
+    centres = np.zeros((shape.channels // 2, *shape[1:]), np.float32)
+    centres[1:5] = x, y, x, y
+    return centres
+
+
+class _ConvBlock(nn.Module):
+    def __init__(self, layer: Conv, source: Shape) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(
+            source.channels,
+            layer.channels,
+            layer.kernel,
+            layer.stride,
+            layer.padding,
+            groups=layer.groups,
+            bias=not layer.norm,
+        )
+        self.norm = nn.BatchNorm2d(layer.channels, momentum=0.05) if layer.norm else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        result: Tensor = self.norm(self.conv(x))
+        return result
+
+    def folded(self) -> nn.Conv2d:
+        if isinstance(self.norm, nn.BatchNorm2d):
+            return nn.utils.fuse_conv_bn_eval(self.conv, self.norm)
+        return self.conv
+
+
+class _Constant(nn.Module):
+    map: Tensor
+
+    def __init__(self, values: NDArray[np.float32]) -> None:
+        super().__init__()
+        self.register_buffer("map", torch.from_numpy(values))
+
+
+class NetworkModule(nn.Module):
+    """Runs a `Network` on (batch, height, width, 3) uint8 pictures."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+        shapes = network.shapes()
+        self.parts = nn.ModuleDict()
+        for layer in network.layers:
+            match layer:
+                case Conv():
+                    self.parts[layer.name] = _ConvBlock(layer, shapes[layer.source])
+                case Prior():
+                    self.parts[layer.name] = _Constant(np.zeros(shapes[layer.name], np.float32))
+                case Vote():
+                    self.parts[layer.name] = _Constant(cell_centres(shapes[layer.source]))
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        return self.activations(pictures)[self.network.layers[-1].name]
+
+    def activations(self, pictures: Tensor) -> dict[str, Tensor]:
+        """The (batch, channels, rows, columns) output of the input and of every layer."""
+        values = {INPUT: pictures.permute(0, 3, 1, 2).float().div_(255)}
+        for layer in self.network.layers:
+            x = values[layer.source]
+            match layer:
+                case Conv():
+                    x = self.parts[layer.name](x)
+                    if layer.plus:
+                        x = x + values[layer.plus]
+                    if layer.relu:
+                        x = x.relu_()
+                case Upsample():
+                    x = functional.interpolate(x, scale_factor=layer.factor)
+                case Prior() if not self.training:
+                    x = x + self.stored_map(layer.name)
+                case Vote():
+                    offsets, weights = x.float().chunk(2, 1)
+                    votes = (offsets + self.stored_map(layer.name)).flatten(2) * weights.flatten(2).softmax(2)
+                    x = votes.sum(2)[..., None, None]
+            values[layer.name] = x
+        return values
+
+    def stored_map(self, layer: str) -> Tensor:
+        return self.get_buffer(f"parts.{layer}.map")
+
+    def weights(self) -> Weights:
+        """The weights as they ship. The module must be in evaluation mode."""
+        tensors: dict[str, Tensor] = {}
+        for name, part in self.parts.items():
+            stored = (part.folded() if isinstance(part, _ConvBlock) else part).state_dict()
+            tensors |= {f"{name}.{key}": tensor for key, tensor in stored.items()}
+        return {name: tensor.cpu().contiguous().numpy().copy() for name, tensor in tensors.items()}
+
+
+class ModuleRunner:
+    """Lets the runtime's pipeline run a module, to score a checkpoint and to check its export."""
+
+    def __init__(self, module: NetworkModule) -> None:
+        self._module = module
+        self._device = next(module.parameters()).device
+        self.canvas = np.zeros((module.network.height, module.network.width, 3), np.uint8)
+
+    @torch.no_grad()
+    def __call__(self) -> NDArray[np.float32]:
+        output: Tensor = self._module(torch.from_numpy(self.canvas[None]).to(self._device))
+        return output[0].cpu().numpy()

@@ -1,0 +1,1 @@
+"""The model file, the back ends that run it, and the detector."""

@@ -1,0 +1,82 @@
+"""How a frame becomes network input, and network output becomes a box.
+
+Training, export and every back end use these definitions and no others. A frame is first brought to
+the *working size*: the largest that fits twice the finder's input. The finder sees that at half
+size, centred on grey. The zoom network sees windows of it.
+"""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+import cv2
+import numpy as np
+
+from lowhawk.boxes import Corners, Floats
+from lowhawk.media.pictures import Pixels, resize
+from lowhawk.runtime.architecture import Network
+
+Number = TypeVar("Number", bound=Any)
+"""A float, an array or a tensor: the box formulas use operators alone, so that they serve all three."""
+
+GREY = 114
+WORKING_SCALE = 2
+
+
+def to_working_size(frame: Pixels, finder: Network) -> Pixels:
+    """Scale a frame, keeping its shape, to sides that halve exactly. One that fits already is not copied."""
+    height, width = frame.shape[:2]
+    ratio = min(finder.width / width, finder.height / height)
+    return resize(frame, *(WORKING_SCALE * max(1, round(side * ratio)) for side in (width, height)))
+
+
+def finder_margins(working: Pixels, finder: Network) -> tuple[int, int]:
+    """The grey columns to the left of a working frame in the finder's input, and the rows above it."""
+    height, width = working.shape[:2]
+    return (finder.width - width // WORKING_SCALE) // 2, (finder.height - height // WORKING_SCALE) // 2
+
+
+def draw_finder_view(working: Pixels, canvas: Pixels, left: int, top: int) -> None:
+    """Write a working frame at half size into `canvas`, leaving the margins as they are."""
+    height, width = (side // WORKING_SCALE for side in working.shape[:2])
+    cv2.resize(working, (width, height), canvas[top : top + height, left : left + width], interpolation=cv2.INTER_AREA)
+
+
+def cell_box(
+    column: Number, row: Number, stride: float, dx: Number, dy: Number, log_w: Number, log_h: Number
+) -> tuple[Number, Number, Number, Number]:
+    """The corners that one cell of the finder's output stands for. `stride` is a cell's side in pixels."""
+    x, y = (column + 0.5 + dx) * stride, (row + 0.5 + dy) * stride
+    half_w, half_h = 2.0**log_w * stride, 2.0**log_h * stride
+    return x - half_w, y - half_h, x + half_w, y + half_h
+
+
+def zoom_window(x1: Number, y1: Number, x2: Number, y2: Number) -> tuple[Number, Number, Number, Number]:
+    """The centre and half sides of the window that the zoom network gets for a box, in working pixels.
+
+    It is about twice the box. Thin and tiny boxes get more, as their first guess is off by more.
+    """
+    width, height = x2 - x1, y2 - y1
+    margin = 0.125 * (width + height) + 4
+    return (x1 + x2) / 2, (y1 + y2) / 2, 0.65 * width + margin, 0.65 * height + margin
+
+
+def window_box(window: Corners, x1: float, y1: float, x2: float, y2: float) -> Corners:
+    """Corners in working pixels, from the zoom network's, which run from -1 to 1 across its window."""
+    x, y, half_w, half_h = window
+    return x + x1 * half_w, y + y1 * half_h, x + x2 * half_w, y + y2 * half_h
+
+
+def window_transform(window: Corners, zoom: Network) -> Floats:
+    """The 2x3 map from a point in the zoom network's input to the frame, for `sample`."""
+    x, y, half_w, half_h = window
+    return np.array(((2 * half_w / zoom.width, 0, x - half_w), (0, 2 * half_h / zoom.height, y - half_h)))
+
+
+def sample(frame: Pixels, transform: Floats, canvas: Pixels) -> None:
+    """Fill `canvas` from `frame`. `transform` is 2x3, from canvas to frame, in continuous pixels."""
+    (a, b, x), (c, d, y) = transform.tolist()
+    # OpenCV puts whole numbers at pixel centres, and lowhawk puts them at pixel edges.
+    centred = np.array(((a, b, x + (a + b - 1) / 2), (c, d, y + (c + d - 1) / 2)))
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    cv2.warpAffine(frame, centred, canvas.shape[1::-1], canvas, flags, cv2.BORDER_CONSTANT, (GREY, GREY, GREY))

@@ -1,0 +1,53 @@
+"""Targets cut out of their frames, to paste into other scenes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from lowhawk.boxes import Floats
+from lowhawk.media.pictures import Pixels
+from lowhawk.training.examples import Example
+
+_SMALLEST_SIDE = 10
+_MATTE_SIDE = 56
+
+
+@dataclass(frozen=True, slots=True)
+class Cutout:
+    """The pixels inside a target's box, and how far each belongs to the target (0 to 255)."""
+
+    pixels: Pixels
+    matte: Pixels
+
+
+def cut_out(example: Example) -> Cutout | None:
+    """Separate a target from its ground with GrabCut. None if it is tiny or doesn't come away whole."""
+    x1, y1, x2, y2 = example.box.round().astype(int).tolist()
+    width, height = x2 - x1, y2 - y1
+    if min(width, height) < _SMALLEST_SIDE:
+        return None
+    frame, scale = example.pixels(), min(1.0, _MATTE_SIDE / max(width, height))
+    w, h, rim = max(4, round(width * scale)), max(4, round(height * scale)), 6
+    reach = round(rim / scale)
+    padded = cv2.getRectSubPix(frame, (width + 2 * reach, height + 2 * reach), ((x1 + x2 - 1) / 2, (y1 + y2 - 1) / 2))
+    patch = cv2.resize(padded, (w + 2 * rim, h + 2 * rim), interpolation=cv2.INTER_AREA)
+    kinds = np.zeros(patch.shape[:2], np.uint8)
+    cv2.setRNGSeed(0)
+    cv2.grabCut(patch, kinds, (rim, rim, w, h), np.zeros((1, 65)), np.zeros((1, 65)), 2, cv2.GC_INIT_WITH_RECT)
+    found = kinds[rim:-rim, rim:-rim] & 1
+    if found.mean() < 0.2 or found.any(1).mean() < 0.8 or found.any(0).mean() < 0.65:
+        return None
+    matte = cv2.GaussianBlur(cv2.resize(found * 255, (width, height)), (3, 3), 0.7)
+    return Cutout(frame[y1:y2, x1:x2].copy(), np.asarray(matte, np.uint8))
+
+
+def paste(cutout: Cutout, colours: Floats, mirror: bool, frame: Pixels, box: tuple[int, int, int, int]) -> None:
+    """Blend a cutout into `frame` so that it fills `box`, after the 3x4 colour map `colours`."""
+    x1, y1, x2, y2 = box
+    size, columns = (x2 - x1, y2 - y1), slice(None, None, -1 if mirror else 1)
+    pixels = cv2.transform(cv2.resize(cutout.pixels[:, columns], size), colours)
+    weight = cv2.resize(cutout.matte[:, columns], size).astype(np.float32) / 255
+    frame[y1:y2, x1:x2] = cv2.blendLinear(pixels, frame[y1:y2, x1:x2], weight, 1 - weight)

@@ -1,0 +1,61 @@
+"""Labelled frames, held at the working size for random access."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+
+from lowhawk.boxes import Floats
+from lowhawk.media.pictures import Pixels
+from lowhawk.runtime import views
+from lowhawk.runtime.architecture import Network
+
+_REFERENCE_FRAMES = 2000
+_SAME_SCENE = 0.85
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A working frame and its target.
+
+    Attributes:
+        stored: The pixels, or a JPEG of them once the set is too large to hold decoded.
+        box: (4,) corners in working pixels.
+        palette: A unit vector of the frame's colours, which is close for frames of one scene.
+    """
+
+    stored: Pixels | bytes
+    box: Floats
+    palette: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, frame: Pixels, box: Floats, finder: Network, *, compress: bool = False) -> Example:
+        working = views.to_working_size(frame, finder)
+        size = np.tile(working.shape[1::-1], 2)
+        counts = cv2.calcHist([working[::4, ::4].copy()], [0, 1, 2], None, [8, 8, 8], [0, 256] * 3).ravel()
+        stored = simplejpeg.encode_jpeg(working, quality=95) if compress else working
+        scaled = (box * size / np.tile(frame.shape[1::-1], 2)).clip(0, size)
+        return cls(stored, scaled, np.sqrt(counts / counts.sum(), dtype=np.float32))
+
+    def pixels(self) -> Pixels:
+        """The frame, which callers must not change."""
+        pixels: Pixels = simplejpeg.decode_jpeg(self.stored) if isinstance(self.stored, bytes) else self.stored
+        return pixels
+
+
+def balanced_shares(examples: Sequence[Example], balance: float) -> Floats:
+    """How often to draw each example, so that a long flight doesn't drown out the short ones.
+
+    A frame's share falls with the number of frames that have much the same colours.
+    """
+    palettes = np.stack([example.palette for example in examples])
+    step = -(-len(palettes) // _REFERENCE_FRAMES)
+    blocks = np.array_split(palettes, step)
+    alike = np.concatenate([(block @ palettes[::step].T > _SAME_SCENE).sum(1) for block in blocks])
+    shares: Floats = np.maximum(alike * step, 1.0) ** -balance
+    return shares / shares.sum()

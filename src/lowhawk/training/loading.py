@@ -1,0 +1,106 @@
+"""From a data set on disk to training and validation examples."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lowhawk.data.dataset import Clip, check_inside
+from lowhawk.errors import DamagedInputError, LowhawkError
+from lowhawk.media.formats import upright_size
+from lowhawk.media.sources import Frame, frames
+from lowhawk.progress import Progress
+from lowhawk.runtime import views
+from lowhawk.runtime.architecture import Network
+from lowhawk.skips import Skips
+from lowhawk.training.examples import Example
+from lowhawk.workers import ordered_map, usable_cores
+
+_DECODED_BYTES = 3_000_000_000
+_SIZE_SAMPLES = 25
+
+
+@dataclass
+class Split:
+    """Examples on both sides of the split. `trained_on` holds the indices of the clips that gave training ones."""
+
+    training: list[Example] = field(default_factory=list)
+    validation: list[Example] = field(default_factory=list)
+    trained_on: set[int] = field(default_factory=set)
+
+
+def usual_aspect(clips: Sequence[Clip]) -> float:
+    """The median width / height over a sample of the clips."""
+    sizes = [size for clip in clips[:: -(-len(clips) // _SIZE_SAMPLES)] if (size := _size(clip))]
+    return statistics.median_low(width / height for width, height in sizes) if sizes else 16 / 9
+
+
+def _size(clip: Clip) -> tuple[int, int] | None:
+    if not clip.file.is_video:
+        return upright_size(clip.file.path)
+    first = next(frames([clip.file])).content
+    return (first.shape[1], first.shape[0]) if isinstance(first, np.ndarray) else None
+
+
+def validation_frames(clips: Sequence[Clip], prints: Sequence[str], share: float, seed: int) -> set[tuple[str, int]]:
+    """The frames to keep out of training, as (fingerprint, frame number or 0).
+
+    Pictures are drawn at random, and copies of one stay together. A video gives its last frames, as
+    one drawn from the middle would have twins on both sides.
+    """
+    pictures = sorted({mark for clip, mark in zip(clips, prints, strict=True) if not clip.file.is_video})
+    drawn = np.random.default_rng(seed).permutation(len(pictures))[: max(1, round(share * len(pictures)))]
+    held = {(pictures[index], 0) for index in drawn}
+    for clip, mark in zip(clips, prints, strict=True):
+        if clip.file.is_video:
+            held |= {(mark, number or 0) for number in list(clip.frames)[-max(1, round(share * len(clip.frames))) :]}
+    return held
+
+
+def load_split(
+    clips: Sequence[Clip],
+    prints: Sequence[str],
+    held: set[tuple[str, int]],
+    finder: Network,
+    skips: Skips,
+    progress: Progress,
+) -> Split:
+    """Decode every labelled frame. Past 3 GB, frames are held as JPEG, at about a tenth of the size."""
+    targets = [clip.targets() for clip in clips]
+    room = _DECODED_BYTES // (3 * views.WORKING_SCALE**2 * finder.width * finder.height)
+
+    def load(job: tuple[int, tuple[int, Frame]]) -> tuple[int, int, Example | str]:
+        count, (index, frame) = job
+        try:
+            pixels = frame.load()
+        except DamagedInputError as error:
+            return index, 0, str(error)
+        check_inside(clips[index].frames[frame.number], pixels.shape[1], pixels.shape[0])
+        box = np.array(targets[index][frame.number])
+        return index, frame.number or 0, Example.of(pixels, box, finder, compress=count >= room)
+
+    labelled = (
+        (index, frame)
+        for index, clip in enumerate(clips)
+        for frame in frames([clip.file])
+        if frame.number in clip.frames or frame.number is None
+    )
+    split, total = Split(), sum(map(len, targets))
+    for count, (index, number, example) in enumerate(ordered_map(load, enumerate(labelled), usable_cores()), 1):
+        progress.update("Loading", count, total)
+        if isinstance(example, str):
+            skips.add(example)
+        elif (prints[index], number) in held:
+            split.validation.append(example)
+        else:
+            split.training.append(example)
+            split.trained_on.add(index)
+    if not split.training or not split.validation:
+        raise LowhawkError(
+            f"Of {total} labelled frames, {len(split.training)} are left to train on and {len(split.validation)} "
+            "to validate on, and each needs at least one. Add frames, or change --validation."
+        )
+    return split

@@ -1,0 +1,82 @@
+"""What the finder and the zoom network are asked to get right."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lowhawk.runtime import views
+
+_TINY = 1e-6
+_SHUT_OUT = -1e4
+_BOX_CELLS = 9
+
+
+def overlaps(found: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
+    """IoU and generalised IoU of (..., 4) corners, with gradients."""
+    shared = (torch.minimum(found[..., 2:], truth[..., 2:]) - torch.maximum(found[..., :2], truth[..., :2])).clamp(0)
+    hull = torch.maximum(found[..., 2:], truth[..., 2:]) - torch.minimum(found[..., :2], truth[..., :2])
+    shared_area, hull_area = _area(shared), _area(hull) + _TINY
+    sides = (found[..., 2:] - found[..., :2]).clamp(0), truth[..., 2:] - truth[..., :2]
+    union = _area(sides[0]) + _area(sides[1]) - shared_area + _TINY
+    return shared_area / union, shared_area / union - 1 + union / hull_area
+
+
+def _area(sides: Tensor) -> Tensor:
+    return sides[..., 0] * sides[..., 1]
+
+
+def boxes_at(maps: Tensor, pictures: Tensor, cells: Tensor, stride: float) -> Tensor:
+    """The finder's (n, k, 4) boxes at (n, k) flat `cells` of the (n,) `pictures` of a batch."""
+    columns = maps.shape[3]
+    dx, dy, log_w, log_h = maps.flatten(2)[pictures[:, None], 1:, cells].unbind(-1)
+    corners = views.cell_box(cells % columns, cells // columns, stride, dx, dy, log_w.clamp(-4, 6), log_h.clamp(-4, 6))
+    return torch.stack(corners, -1)
+
+
+def finder_loss(maps: Tensor, boxes: Tensor, owners: Tensor, stride: float) -> tuple[Tensor, Tensor]:
+    """Each target competes with its picture's background, in a softmax over cells.
+
+    Args:
+        maps: (batch, 5, rows, columns), the finder's output.
+        boxes: (n, 4) targets, in the pixels that `stride` is in.
+        owners: (n,) the picture that each target is in.
+
+    Returns:
+        The loss, and each picture's (batch, cells) logits with the targets' cells shut out.
+    """
+    batch, _, rows, columns = maps.shape
+    centres, sides = (boxes[:, :2] + boxes[:, 2:]) / (2 * stride), (boxes[:, 2:] - boxes[:, :2]) / stride
+    across = (torch.arange(columns, device=maps.device) + 0.5 - centres[:, :1])[:, None, :]
+    down = (torch.arange(rows, device=maps.device) + 0.5 - centres[:, 1:])[:, :, None]
+
+    def distance(unit: Tensor) -> Tensor:
+        return ((across / unit[:, 0, None, None]) ** 2 + (down / unit[:, 1, None, None]) ** 2).flatten(1)
+
+    wanted = (-0.5 * distance((sides / 7).clamp(0.35))).softmax(1)
+    covered = (distance((sides / 2).clamp(0.6) + 0.5) < 1).float()
+    anyones = maps.new_zeros(batch, rows * columns).index_add_(0, owners, covered)
+    others = (anyones[owners] > 0) & (covered == 0) & (wanted < 1e-3)
+    logits = maps[:, 0].flatten(1)
+    chances = logits[owners].masked_fill(others, _SHUT_OUT).log_softmax(1)
+    place = -(wanted * chances.masked_fill(others, 0)).sum(1).mean()
+
+    weights, cells = wanted.topk(_BOX_CELLS)
+    _, fit = overlaps(boxes_at(maps, owners, cells, stride), boxes[:, None])
+    shape = ((1 - fit) * weights / weights.sum(1, keepdim=True)).sum(1).mean()
+    return place + 2 * shape, logits.detach().masked_fill(anyones > 0, _SHUT_OUT)
+
+
+def zoom_loss(values: Tensor, truth: Tensor, is_target: Tensor) -> Tensor:
+    """Fit the box in windows around targets, and predict the box's IoU in every window.
+
+    Args:
+        values: (n, 5), the zoom network's output.
+        truth: (n, 4) the nearest target, from -1 to 1 across the window.
+        is_target: (n,) whether the window was made for that target, or for a decoy.
+    """
+    iou, fit = overlaps(values[:, 1:], truth)
+    misfit = 1 - fit + 0.5 * (values[:, 1:] - truth).abs().sum(1)
+    shape = (misfit * is_target).sum() / is_target.sum()
+    return 2 * shape + functional.binary_cross_entropy_with_logits(values[:, 0], iou.detach())

@@ -1,0 +1,66 @@
+"""Muon for the hidden convolutions, and AdamW for the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from lowhawk.networks.modules import NetworkModule
+
+_MOMENTUM = 0.9
+_ADAM_RATE = 0.25
+_WARM_UP = 0.02
+_DECAY_FROM = 0.3
+
+
+def rate_at(progress: float) -> float:
+    """The share of the full learning rate: a short ramp, a plateau, then a straight line to nothing."""
+    return max(0.01, min(progress / _WARM_UP, 1.0, (1 - progress) / (1 - _DECAY_FROM)))
+
+
+class Optimiser:
+    """Steps each hidden filter bank along its orthogonalised momentum (Jordan et al.'s Muon).
+
+    PyTorch's own Muon takes only matrices, and works in bfloat16, which many CPUs merely emulate.
+    """
+
+    def __init__(self, modules: Iterable[NetworkModule], learning_rate: float, weight_decay: float) -> None:
+        named = [item for module in modules for item in module.named_parameters()]
+        hidden = [value.ndim == 4 and ".head." not in name for name, value in named]
+        self._filters = [value for (_, value), is_hidden in zip(named, hidden, strict=True) if is_hidden]
+        self._others = [value for (_, value), is_hidden in zip(named, hidden, strict=True) if not is_hidden]
+        self._rate, self._decay = learning_rate, weight_decay
+        self._momenta = [torch.zeros_like(value) for value in self._filters]
+        self._adam = torch.optim.AdamW(self._others, betas=(0.9, 0.99), weight_decay=0.0, foreach=True)
+        for value in self._others:  # Made now, not at the first step, so that a checkpoint can fill them.
+            moments = {key: torch.zeros_like(value) for key in ("exp_avg", "exp_avg_sq")}
+            self._adam.state[value] = {"step": torch.tensor(0.0), **moments}
+
+    def state(self) -> list[Tensor]:
+        """Every tensor that carries over between steps. Copying into them restores a checkpoint."""
+        return self._momenta + [tensor for value in self._others for tensor in self._adam.state[value].values()]
+
+    @torch.no_grad()
+    def step(self, progress: float) -> None:
+        """Apply the gradients and clear them. `progress` runs from 0 to 1 over the training."""
+        rate = self._rate * rate_at(progress)
+        for value, momentum in zip(self._filters, self._momenta, strict=True):
+            assert value.grad is not None
+            momentum.lerp_(value.grad, 1 - _MOMENTUM)
+            direction = _orthogonalise(value.grad.lerp_(momentum, _MOMENTUM).flatten(1))
+            value.mul_(1 - rate * self._decay).sub_(direction.view(value.shape), alpha=rate)
+            value.grad = None
+        self._adam.param_groups[0]["lr"] = rate * _ADAM_RATE
+        self._adam.step()
+        self._adam.zero_grad()
+
+
+def _orthogonalise(matrix: Tensor) -> Tensor:
+    """Push all singular values near 1, by Newton-Schulz steps with Muon's published coefficients."""
+    x = matrix / (matrix.norm() + 1e-12)
+    for _ in range(5):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x

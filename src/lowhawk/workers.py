@@ -1,0 +1,78 @@
+"""Map work over threads, in order and in bounded memory."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+_LARGEST_CHUNK = 16
+_LONGEST_WAIT_SECONDS = 0.002
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, which `taskset` can make fewer than the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def ordered_map(work: Callable[[Item], Outcome], items: Iterable[Item], threads: int) -> Iterator[Outcome]:
+    """Like `map`, on threads. `items` is read on the caller's thread, a few chunks ahead.
+
+    An error in `items` or `work` is raised in its place, after the outcomes before it.
+    """
+
+    def run(chunk: _Chunk[Item]) -> _Chunk[Outcome]:
+        outcomes: list[Outcome] = []
+        try:
+            outcomes.extend(map(work, chunk[0]))
+        except Exception as error:
+            return outcomes, error
+        return outcomes, chunk[1]
+
+    def oldest() -> Iterator[Outcome]:
+        outcomes, error = pending.popleft().result()
+        yield from outcomes
+        if error:
+            raise error
+
+    pending: deque[Future[_Chunk[Outcome]]] = deque()
+    pool = ThreadPoolExecutor(threads, "lowhawk")
+    try:
+        for chunk in _chunks(items, threads):
+            pending.append(pool.submit(run, chunk))
+            while pending and (len(pending) > 2 * threads or pending[0].done()):
+                yield from oldest()
+        while pending:
+            yield from oldest()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+_Chunk = tuple[list[Item], Exception | None]
+
+
+def _chunks(items: Iterable[Item], threads: int) -> Iterator[_Chunk[Item]]:
+    """Group items to spare hand-overs between threads.
+
+    Chunks start small, so that a short job still uses every thread. Items that are slow to come (a
+    camera, large decoded frames) go out at once, which bounds both their delay and their memory.
+    """
+    chunk: list[Item] = []
+    started = time.perf_counter()
+    try:
+        for count, item in enumerate(items):
+            chunk.append(item)
+            is_full = len(chunk) >= min(_LARGEST_CHUNK, count // (4 * threads))
+            if is_full or time.perf_counter() - started > _LONGEST_WAIT_SECONDS:
+                yield chunk, None
+                chunk, started = [], time.perf_counter()
+    except Exception as error:
+        yield chunk, error
+    else:
+        yield chunk, None
