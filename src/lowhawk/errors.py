@@ -15,6 +15,6 @@ def require_extra(extra: str, *packages: str) -> None:
     """Refuse, with the install command, if an optional package is missing."""
     if missing := [package for package in packages if importlib.util.find_spec(package) is None]:
         raise LowhawkError(
-            f"This needs {' and '.join(missing)}, which the base install leaves out. "
+            f"This needs {', '.join(missing)}, which the base install leaves out. "
             f'In lowhawk\'s source folder, run: pip install ".[{extra}]"'
         )

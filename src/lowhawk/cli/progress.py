@@ -50,7 +50,7 @@ class ConsoleProgress(Progress):
         if self._bar is None:
             from rich import console, progress
 
-            columns = *progress.Progress.get_default_columns(), "{task.fields[detail]}"
+            columns = *progress.Progress.get_default_columns(), progress.TextColumn("{task.fields[detail]}")
             self._bar = progress.Progress(
                 *columns, console=console.Console(stderr=True), transient=True, refresh_per_second=4
             )

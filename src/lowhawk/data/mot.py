@@ -20,7 +20,7 @@ _LAYOUT = "Each row must start with frame, id, left, top, width, height."
 
 
 def read_mot(path: Path) -> dict[int, Annotation]:
-    """Annotations by frame number, from 1. Coordinates are taken as written, and rows flagged 0 don't count."""
+    """Annotations by frame number, from 1. Rows flagged 0 don't count."""
     boxes: dict[int, list[Corners]] = defaultdict(list)
     for line, cells in _rows(path):
         place = f"{path}, line {line}"
@@ -34,7 +34,8 @@ def read_mot(path: Path) -> dict[int, Annotation]:
         if frame < 1 or not frame.is_integer():
             raise LowhawkError(f"{place}: frame is {frame:g}. Frames are whole numbers that count from 1.")
         if len(cells) == 6 or not cells[6] or number(cells[6], place, "flag") != 0:
-            boxes[int(frame)].append(checked_box((left, top, left + width, top + height), place))
+            x, y = left - 1, top - 1  # MOTChallenge numbers the top left pixel (1, 1).
+            boxes[int(frame)].append(checked_box((x, y, x + width, y + height), place))
     if not boxes:
         raise LowhawkError(f"{path}: holds no boxes. {_LAYOUT}")
     return {frame: Annotation(path, tuple(boxes[frame]), ("",) * len(boxes[frame])) for frame in sorted(boxes)}

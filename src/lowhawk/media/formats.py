@@ -69,7 +69,7 @@ def _opened(source: Path | io.BytesIO, path: Path) -> Iterator[Image.Image]:
     except Image.DecompressionBombError as error:
         raise too_large(path) from error
     except UnidentifiedImageError as error:
-        raise damaged(path, "its content is in no known format") from error
+        raise damaged(path, "its content is in no format that lowhawk reads") from error
     except Exception as error:  # Pillow's readers raise a dozen kinds of error on broken data.
         raise damaged(path, error) from error
 

@@ -10,23 +10,18 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
+from lowhawk.networks.numbers import activation_steps, quantise_weights
 from lowhawk.runtime.architecture import INPUT, Conv, Network, Prior, Upsample, Vote
 from lowhawk.runtime.model_file import Weights
 
 
-def quantise_weights(weights: NDArray[np.float32], bits: int) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    """Symmetric integers of `bits` (2 to 8), and the step of each output channel."""
-    steps = np.abs(weights).max((1, 2, 3)).clip(1e-6) / np.float32(2 ** (bits - 1) - 1)
-    return np.rint(weights / steps[:, None, None, None]).astype(np.int8), steps
-
-
-def build_graph(network: Network, weights: Weights, ranges: Mapping[str, float] | None = None) -> onnx.GraphProto:
+def build_graph(network: Network, weights: Weights, *, quantised: bool = False) -> onnx.GraphProto:
     """The graph from a (1, height, width, 3) uint8 `picture` to a (1, channels, rows, columns) `output`.
 
-    `ranges` gives the top of the integer range for each layer whose output is quantised, and makes the
-    graph integer, in the quantise-dequantise form that every runtime reads. Without it the graph is float.
+    A quantised graph is in the quantise-dequantise form, which every runtime reads.
     """
-    graph = _Builder(network, weights, ranges)
+    steps = activation_steps(network) if quantised else {}
+    graph = _Builder(network, weights, steps)
     for layer in network.layers:
         match layer:
             case Conv():
@@ -37,8 +32,8 @@ def build_graph(network: Network, weights: Weights, ranges: Mapping[str, float] 
                 result = graph.add("Add", graph.values[layer.source], weights[f"{layer.name}.map"][None])
             case Vote():
                 result = graph.vote(layer)
-        if ranges and layer.name in ranges:
-            result = graph.rounded(result, ranges[layer.name] / 255)
+        if layer.name in steps:
+            result = graph.rounded(result, steps[layer.name])
         graph.values[layer.name] = result
     graph.nodes[-1].output[0] = "output"
     picture = helper.make_tensor_value_info("picture", TensorProto.UINT8, (1, network.height, network.width, 3))
@@ -47,8 +42,8 @@ def build_graph(network: Network, weights: Weights, ranges: Mapping[str, float] 
 
 
 class _Builder:
-    def __init__(self, network: Network, weights: Weights, ranges: Mapping[str, float] | None) -> None:
-        self._network, self._weights, self._ranges = network, weights, ranges
+    def __init__(self, network: Network, weights: Weights, steps: Mapping[str, float]) -> None:
+        self._network, self._weights, self._steps = network, weights, steps
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
         self.values: dict[str, str] = {}
@@ -79,9 +74,9 @@ class _Builder:
         else:
             source = self._picture(1)
         operands: tuple[Any, Any] = filters, bias
-        if self._ranges and layer.weight_bits:
+        if layer.source in self._steps and layer.weight_bits:
             integers, steps = quantise_weights(filters, layer.weight_bits)
-            bias_steps = steps * np.float32(self._ranges.get(layer.source, 1.0) / 255)
+            bias_steps = steps * np.float32(self._steps[layer.source])
             whole_bias = np.rint(bias / bias_steps).clip(-(2**30), 2**30).astype(np.int32)
             operands = (
                 self.add("DequantizeLinear", integers, steps, np.zeros(layer.channels, np.int8), axis=0),
@@ -90,13 +85,16 @@ class _Builder:
         result = self.add("Conv", source, *operands, strides=strides, pads=[layer.padding] * 4, group=layer.groups)
         if layer.plus:
             result = self.add("Add", result, self.values[layer.plus])
-        return self.add("Relu", result) if layer.relu else result
+        if layer.name in self._steps and layer.output_bits == 8:
+            return self.add("Relu", result)  # Rounding to 8 bits stops at the ceiling by itself.
+        return self.add("Clip", result, np.float32(0), np.float32(layer.ceiling)) if layer.ceiling else result
 
     def _picture(self, pixels_across: int) -> str:
         """The input from 0 to 1, with each run of `pixels_across` pixels as the channels of one position."""
         shape = np.array([1, self._network.height, -1, 3 * pixels_across], np.int64)
-        planes = self.add("Transpose", self.add("Reshape", "picture", shape), perm=[0, 3, 1, 2])
-        return self.add("DequantizeLinear", planes, np.float32(1 / 255), np.uint8(0))
+        # In the other order, OpenVINO converts the picture to float and runs the first layer in float.
+        scaled = self.add("DequantizeLinear", self.add("Reshape", "picture", shape), np.float32(1 / 255), np.uint8(0))
+        return self.add("Transpose", scaled, perm=[0, 3, 1, 2])
 
     def upsample(self, layer: Upsample) -> str:
         scales = np.array([1, 1, layer.factor, layer.factor], np.float32)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lowhawk.networks.numbers import quantise_weights
 from lowhawk.runtime.architecture import INPUT, Conv, Network, Prior, Shape, Upsample, Vote
 from lowhawk.runtime.model_file import Weights
 
@@ -70,10 +71,7 @@ class NetworkModule(nn.Module):
                     self.parts[layer.name] = _Constant(cell_centres(shapes[layer.source]))
 
     def forward(self, pictures: Tensor) -> Tensor:
-        return self.activations(pictures)[self.network.layers[-1].name]
-
-    def activations(self, pictures: Tensor) -> dict[str, Tensor]:
-        """The (batch, channels, rows, columns) output of the input and of every layer."""
+        """The last layer's (batch, channels, rows, columns) output."""
         values = {INPUT: pictures.permute(0, 3, 1, 2).float().div_(255)}
         for layer in self.network.layers:
             x = values[layer.source]
@@ -82,8 +80,8 @@ class NetworkModule(nn.Module):
                     x = self.parts[layer.name](x)
                     if layer.plus:
                         x = x + values[layer.plus]
-                    if layer.relu:
-                        x = x.relu_()
+                    if layer.ceiling:
+                        x = functional.hardtanh(x, 0, layer.ceiling)
                 case Upsample():
                     x = functional.interpolate(x, scale_factor=layer.factor)
                 case Prior() if not self.training:
@@ -93,7 +91,19 @@ class NetworkModule(nn.Module):
                     votes = (offsets + self.stored_map(layer.name)).flatten(2) * weights.flatten(2).softmax(2)
                     x = votes.sum(2)[..., None, None]
             values[layer.name] = x
-        return values
+        return x
+
+    @torch.no_grad()
+    def round_first_layer(self) -> None:
+        """Move the first layer's weights onto the grid that quantising will put them on.
+
+        Its filters take small differences between colours, which rounding upsets more than all the
+        other layers together. Done late in training, this lets those layers adapt to it.
+        """
+        if bits := (layer := self.network.convs[0]).weight_bits:
+            filters = self.get_parameter(f"parts.{layer.name}.conv.weight")
+            integers, steps = quantise_weights(filters.cpu().numpy(), bits)
+            filters.copy_(torch.from_numpy(integers * steps[:, None, None, None]))
 
     def stored_map(self, layer: str) -> Tensor:
         return self.get_buffer(f"parts.{layer}.map")

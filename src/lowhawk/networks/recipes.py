@@ -21,14 +21,16 @@ class Augmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         colour: The strength of changes to brightness, contrast, saturation and white balance.
         mixing: The share of views whose colour channels are mixed at random.
         pasted: The most targets from other frames that are pasted into a view.
+        repainting: The share of those that get new colours. A third as many are laid on their side or head.
     """
 
-    octaves: float = 0.6
-    stretch_octaves: float = 0.2
-    degrees: float = 8.0
+    octaves: float = 0.8
+    stretch_octaves: float = 0.25
+    degrees: float = 12.0
     colour: float = 1.0
     mixing: float = 0.4
     pasted: int = 3
+    repainting: float = 0.5
 
 
 class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -37,7 +39,7 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     Attributes:
         batch: Views in a step.
         view_share: A view's sides, as a share of the finder's. Small views hold more target for their cost.
-        crops: Windows around targets that the zoom network gets from each view.
+        crops: Windows around targets that the zoom network gets in a step.
         decoys: Windows that it gets around the finder's best mistakes.
         gentle_share: The last part of training, which uses whole frames and `gentle` augmentation.
         balance: From 0, where every frame is drawn equally often, to 1, where every kind of scene is.
@@ -47,15 +49,15 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     design: FindZoom
     batch: int = 32
     view_share: float = 0.62
-    crops: int = 2
-    decoys: int = 1
+    crops: int = 96
+    decoys: int = 32
     learning_rate: float = 0.02
-    weight_decay: float = 0.02
+    weight_decay: float = 0.1
     augmentation: Augmentation = Augmentation()
-    gentle: Augmentation = Augmentation(0.3, 0.1, 3.0, 0.5, 0.15, 2)
+    gentle: Augmentation = Augmentation(octaves=0.5, stretch_octaves=0.15, degrees=5.0, colour=0.7, mixing=0.2)
     gentle_share: float = 0.15
-    balance: float = 0.7
-    prior_weight: float = 1.0
+    balance: float = 0.85
+    prior_weight: float = 1.25
 
     def shaped_for(self, aspect: float) -> Recipe:
         """The recipe with a finder of about the same area, for frames of `aspect` (width / height)."""
@@ -75,7 +77,7 @@ def _pointwise(name: str, source: str, channels: int, plus: str | None = None) -
 
 
 def _head(source: str, channels: int) -> Conv:
-    return Conv("head", source, channels, kernel=1, padding=0, norm=False, relu=False)
+    return Conv("head", source, channels, kernel=1, padding=0, norm=False, ceiling=None, output_bits=None)
 
 
 _AERIAL_FINDER = Network(
@@ -102,19 +104,20 @@ _AERIAL_FINDER = Network(
 )
 
 _AERIAL_ZOOM = Network(
-    width=64,
-    height=64,
+    width=48,
+    height=48,
     layers=(
-        Conv("stem", INPUT, 32, kernel=4, stride=4, padding=0),
-        Conv("body4", "stem", 32),
-        Conv("down8", "body4", 48, stride=2),
-        Conv("body8", "down8", 48),
-        Conv("down16", "body8", 64, stride=2),
-        Conv("body16", "down16", 64),
-        Upsample("up8", "body16"),
-        _pointwise("merge8", "body8", 64, plus="up8"),
-        _pointwise("mix8", "merge8", 64),
-        _head("mix8", 10),
+        Conv("stem", INPUT, 32, kernel=3, stride=3, padding=0),
+        Conv("down6", "stem", 48, stride=2),
+        Conv("body6", "down6", 48),
+        Conv("deep6", "body6", 48),
+        Conv("down12", "deep6", 64, stride=2),
+        Conv("body12", "down12", 64),
+        Conv("deep12", "body12", 64),
+        Upsample("up6", "deep12"),
+        _pointwise("merge6", "deep6", 64, plus="up6"),
+        _pointwise("mix6", "merge6", 64),
+        _head("mix6", 10),
         Vote("vote", "head"),
     ),
 )

@@ -16,12 +16,15 @@ class _Layer(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
 
 
 class Conv(_Layer, frozen=True, tag="conv"):
-    """A convolution with a bias, then an optional sum with the layer `plus`, then an optional ReLU.
+    """A convolution with a bias, then an optional sum with the layer `plus`, then a clip to 0..`ceiling`.
 
-    It trains with batch norm where `norm` is set; stored weights have that folded in. `input_bits`
-    and `weight_bits` are the integer widths that it runs at once quantised, and None keeps it float.
-    Weights default to 7 bits because x86 CPUs without VNNI add pairs of products in a saturating
-    16-bit register, which 8-bit weights overflow.
+    Attributes:
+        norm: It trains with batch norm. Stored weights have that folded in.
+        ceiling: None leaves the output unclipped and in float. A ceiling that holds in training too is
+            the integer range, so quantising needs no calibration and cuts off nothing.
+        output_bits: The width of the clipped output once quantised, from 1 to 8. None keeps it float.
+        weight_bits: The same for the weights, from 2 to 8. The default is 7 because x86 CPUs without VNNI
+            add pairs of products in a saturating 16-bit register, which 8-bit weights overflow.
     """
 
     channels: int
@@ -31,8 +34,8 @@ class Conv(_Layer, frozen=True, tag="conv"):
     groups: int = 1
     norm: bool = True
     plus: str | None = None
-    relu: bool = True
-    input_bits: int | None = 8
+    ceiling: float | None = 6.0
+    output_bits: int | None = 8
     weight_bits: int | None = 7
 
 
@@ -120,7 +123,7 @@ class FindZoom(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_fiel
     finder: Network
     zoom: Network
     candidates: int = 3
-    margin: float = 3.0
+    margin: float = 2.0
     zoom_weight: float = 1.0
     settled: float = 0.15
 

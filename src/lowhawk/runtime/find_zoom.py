@@ -37,7 +37,7 @@ class FindZoomPipeline:
     def __init__(self, design: FindZoom, runners: Mapping[str, Runner]) -> None:
         self._design = design
         self._finder, self._zoom = runners["finder"], runners["zoom"]
-        self._stride = views.WORKING_SCALE * design.finder.width / design.finder.output.width
+        self._stride = views.cell_stride(design.finder)
         self._drawn_shape: tuple[int, ...] = ()
 
     def __call__(self, frame: Pixels) -> Boxes:

@@ -42,6 +42,11 @@ def draw_finder_view(working: Pixels, canvas: Pixels, left: int, top: int) -> No
     cv2.resize(working, (width, height), canvas[top : top + height, left : left + width], interpolation=cv2.INTER_AREA)
 
 
+def cell_stride(finder: Network) -> float:
+    """The side of one cell of the finder's output, in working pixels."""
+    return WORKING_SCALE * finder.width / finder.output.width
+
+
 def cell_box(
     column: Number, row: Number, stride: float, dx: Number, dy: Number, log_w: Number, log_h: Number
 ) -> tuple[Number, Number, Number, Number]:
@@ -54,11 +59,11 @@ def cell_box(
 def zoom_window(x1: Number, y1: Number, x2: Number, y2: Number) -> tuple[Number, Number, Number, Number]:
     """The centre and half sides of the window that the zoom network gets for a box, in working pixels.
 
-    It is about twice the box. Thin and tiny boxes get more, as their first guess is off by more.
+    It is about 1.8 times the box. Thin and tiny boxes get more, as their first guess is off by more.
     """
     width, height = x2 - x1, y2 - y1
-    margin = 0.125 * (width + height) + 4
-    return (x1 + x2) / 2, (y1 + y2) / 2, 0.65 * width + margin, 0.65 * height + margin
+    margin = 0.1 * (width + height) + 4
+    return (x1 + x2) / 2, (y1 + y2) / 2, 0.6 * width + margin, 0.6 * height + margin
 
 
 def window_box(window: Corners, x1: float, y1: float, x2: float, y2: float) -> Corners:

@@ -15,7 +15,7 @@ from lowhawk.media.pictures import Pixels
 from lowhawk.networks.recipes import Augmentation
 from lowhawk.runtime import views
 from lowhawk.runtime.architecture import Network
-from lowhawk.training.cutouts import Cutout, paste
+from lowhawk.training.cutouts import Cutout, paste, repaint
 from lowhawk.training.examples import Example
 
 _LUMA = np.array([0.299, 0.587, 0.114])
@@ -56,15 +56,15 @@ def random_view(
     """A view of `size` (width, height in working pixels) that holds the example's target."""
     frame = example.pixels()
     to_view = _random_camera(example.box, frame.shape[1::-1], size, settings, rng)
-    transform = np.linalg.inv(to_view)
+    transform = np.linalg.inv(to_view).astype(np.float64)
     boxes = [example.box]
     if cutouts and (count := int(rng.integers(settings.pasted + 1))):
         frame = frame.copy()
         for _ in range(count):
-            cutout = cutouts[rng.integers(len(cutouts))]
+            cutout = _varied(cutouts[int(rng.integers(len(cutouts)))], settings, rng)
             centre = (transform @ (*(rng.uniform(0.1, 0.9, 2) * size), 1))[:2]
             if box := _free_place(cutout, centre, frame, boxes, rng):
-                paste(cutout, _random_colours(settings, rng), rng.random() < 0.5, frame, box)
+                paste(cutout, frame, box)
                 boxes.append(np.array(box, float))
     moved = _move_boxes(np.array(boxes), to_view).clip(0, size * 2)
     return View(frame, transform, _random_colours(settings, rng), moved)
@@ -97,12 +97,21 @@ def _move_boxes(boxes: Floats, transform: Floats) -> Floats:
     return np.concatenate((centres - halves, centres + halves), 1)
 
 
+def _varied(cutout: Cutout, settings: Augmentation, rng: Generator) -> Cutout:
+    if rng.random() < settings.repainting:
+        cutout = repaint(cutout, rng)
+    turns = rng.integers(1, 4) if rng.random() < settings.repainting / 3 else 0
+    columns = slice(None, None, -1 if rng.random() < 0.5 else 1)
+    pixels, matte = (np.rot90(part[:, columns], int(turns)).copy() for part in (cutout.pixels, cutout.matte))
+    return Cutout(np.asarray(cv2.transform(pixels, _random_colours(settings, rng)), np.uint8), matte)
+
+
 def _free_place(
     cutout: Cutout, centre: Floats, frame: Pixels, taken: Sequence[Floats], rng: Generator
 ) -> tuple[int, int, int, int] | None:
     """A box of random size for the cutout at `centre`, unless it leaves the frame or covers a target."""
     height, width = cutout.matte.shape
-    scale = 2 ** rng.uniform(-0.7, 0.4) * min(1.0, math.sqrt(50 / math.sqrt(width * height)))
+    scale = 2 ** rng.uniform(-0.8, 0.7) * min(1.0, math.sqrt(50 / math.sqrt(width * height)))
     width, height = max(4, round(width * scale)), max(4, round(height * scale))
     x1, y1 = round(centre[0] - width / 2), round(centre[1] - height / 2)
     x2, y2 = x1 + width, y1 + height

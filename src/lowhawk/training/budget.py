@@ -38,6 +38,11 @@ class Position(msgspec.Struct):
     progress: float = 0.0
     seconds: float = 0.0
 
+    def rebase(self, budget: Budget, reserve_seconds: float) -> None:
+        """Move back if a resumed run has a larger budget than before, so that it uses all of it."""
+        by_time = self.seconds / max(60 * budget.minutes - reserve_seconds, 1e-9) if budget.minutes else 0.0
+        self.progress = min(self.progress, max(by_time, self.step / budget.steps if budget.steps else 0.0))
+
     def advance(self, budget: Budget, seconds: float, reserve_seconds: float) -> None:
         """Count a step that ended at `seconds`. `reserve_seconds` of a time budget are kept for the export."""
         by_time = 0.0

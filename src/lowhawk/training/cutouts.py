@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.random import Generator
 
-from lowhawk.boxes import Floats
 from lowhawk.media.pictures import Pixels
 from lowhawk.training.examples import Example
 
@@ -44,10 +44,24 @@ def cut_out(example: Example) -> Cutout | None:
     return Cutout(frame[y1:y2, x1:x2].copy(), np.asarray(matte, np.uint8))
 
 
-def paste(cutout: Cutout, colours: Floats, mirror: bool, frame: Pixels, box: tuple[int, int, int, int]) -> None:
-    """Blend a cutout into `frame` so that it fills `box`, after the 3x4 colour map `colours`."""
+def repaint(cutout: Cutout, rng: Generator) -> Cutout:
+    """The cutout with a new colour for each of three bands, as if head, top and legs were dressed anew.
+
+    A detector that has seen few outfits otherwise boxes only the trousers of a new one.
+    """
+    pixels, height = cutout.pixels.copy(), len(cutout.pixels)
+    edges = [0, int(height * rng.uniform(0.1, 0.25)), int(height * rng.uniform(0.45, 0.65)), height]
+    for band in map(slice, edges, edges[1:]):
+        old = np.array(cv2.mean(pixels[band], cutout.matte[band] >> 7)[:3])
+        new = (255 * rng.beta(0.7, 0.9) + rng.normal(0, rng.uniform(0, 60), 3)).clip(0, 255)
+        contrast = rng.uniform(0.6, 1.3)
+        pixels[band] = cv2.transform(pixels[band], np.column_stack((contrast * np.eye(3), new - contrast * old)))
+    return Cutout(pixels, cutout.matte)
+
+
+def paste(cutout: Cutout, frame: Pixels, box: tuple[int, int, int, int]) -> None:
+    """Blend a cutout into `frame` so that it fills `box`."""
     x1, y1, x2, y2 = box
-    size, columns = (x2 - x1, y2 - y1), slice(None, None, -1 if mirror else 1)
-    pixels = cv2.transform(cv2.resize(cutout.pixels[:, columns], size), colours)
-    weight = cv2.resize(cutout.matte[:, columns], size).astype(np.float32) / 255
+    pixels, matte = (cv2.resize(part, (x2 - x1, y2 - y1)) for part in (cutout.pixels, cutout.matte))
+    weight = matte.astype(np.float32) / 255
     frame[y1:y2, x1:x2] = cv2.blendLinear(pixels, frame[y1:y2, x1:x2], weight, 1 - weight)

@@ -58,4 +58,5 @@ def balanced_shares(examples: Sequence[Example], balance: float) -> Floats:
     blocks = np.array_split(palettes, step)
     alike = np.concatenate([(block @ palettes[::step].T > _SAME_SCENE).sum(1) for block in blocks])
     shares: Floats = np.maximum(alike * step, 1.0) ** -balance
-    return shares / shares.sum()
+    shares /= shares.sum()
+    return shares

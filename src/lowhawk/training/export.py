@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import torch
 from msgspec.structs import replace
 
 from lowhawk.boxes import Boxes
@@ -13,35 +12,31 @@ from lowhawk.errors import LowhawkError
 from lowhawk.media.pictures import Pixels
 from lowhawk.metrics.dac import score_dac
 from lowhawk.networks.graph import build_graph
+from lowhawk.networks.packing import pack
 from lowhawk.runtime.detector import Detector
 from lowhawk.runtime.model_file import ModelCard, ModelFile
 from lowhawk.training.examples import Example
 from lowhawk.training.learner import Learner
-from lowhawk.training.quantise import calibrate
 
-_CALIBRATION_BATCHES = 4
 _CHECKED_FRAMES = 9
 _EXPORT_TOLERANCE_PIXELS = 0.1
 _COLLAPSE_IOU = 0.15
 
 
 def export(learner: Learner, card: ModelCard, validation: Sequence[Example]) -> ModelFile:
-    """Quantise the networks on training frames, and record in the card what the result scores on `validation`.
+    """Quantise the networks, and record in the card what the result scores on `validation`.
 
     Refuses if the float graph departs from the networks, or if quantising ruins them.
     """
     networks = card.design.networks
     weights = {name: module.eval().weights() for name, module in learner.modules.items()}
-    with torch.no_grad():
-        seen = [learner.forward(number, gentle=True)[1] for number in range(_CALIBRATION_BATCHES)]
-    ranges = {name: calibrate(module, [batch[name] for batch in seen]) for name, module in learner.modules.items()}
     floats = {name: build_graph(network, weights[name]) for name, network in networks.items()}
-    integers = {name: build_graph(network, weights[name], ranges[name]) for name, network in networks.items()}
+    integers = {name: build_graph(network, weights[name], quantised=True) for name, network in networks.items()}
 
-    exact = Detector(ModelFile.build(card, floats, weights), backend="onnxruntime")
+    exact = Detector(pack(card, floats, weights), backend="onnxruntime")
     _check_agreement(learner.pipeline(), exact, validation[:_CHECKED_FRAMES])
     float_iou = mean_iou(exact, validation)
-    iou = mean_iou(Detector(ModelFile.build(card, integers, weights)), validation)
+    iou = mean_iou(Detector(pack(card, integers, weights)), validation)
     # One frame that flips between look-alikes is chance, not a collapse.
     if iou < float_iou - _COLLAPSE_IOU - 1 / len(validation):
         raise LowhawkError(
@@ -49,7 +44,7 @@ def export(learner: Learner, card: ModelCard, validation: Sequence[Example]) -> 
             "Go on with --resume and a larger budget, or start again with another --seed."
         )
     measured = replace(card, training=replace(card.training, iou=iou, float_iou=float_iou))
-    return ModelFile.build(measured, integers, weights)
+    return pack(measured, integers, weights)
 
 
 def mean_iou(detector: Detector, examples: Sequence[Example]) -> float:

@@ -3,26 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from lowhawk.boxes import Floats, paired_iou
+from lowhawk.boxes import Floats
 from lowhawk.errors import LowhawkError
 from lowhawk.networks.modules import ModuleRunner, NetworkModule
 from lowhawk.networks.recipes import Recipe, whole_cells
 from lowhawk.runtime import views
+from lowhawk.runtime.architecture import FindZoom
 from lowhawk.runtime.find_zoom import FindZoomPipeline
 from lowhawk.training import losses
 from lowhawk.training.augment import View, random_view
+from lowhawk.training.crops import draw_crops
 from lowhawk.training.cutouts import cut_out
 from lowhawk.training.examples import Example, balanced_shares
 from lowhawk.training.optimiser import Optimiser
 from lowhawk.training.prior import position_prior
 
 _CUTOUTS = 1000
+_ROUNDED_FROM = 0.88
+_MOST_USEFUL_THREADS = 8
 
 
 def find_device(name: str) -> torch.device:
@@ -36,109 +41,123 @@ def find_device(name: str) -> torch.device:
 
 
 class Learner:
-    """Holds the networks, their optimiser and the examples. A step's data depend on the seed and step alone."""
+    """Holds the networks, their optimisers and the examples. Use it as a context manager.
+
+    The zoom network learns on a second thread, from the views and mistakes of the finder's last step.
+    Two networks on half the cores each get through more than one after the other on all of them.
+    Neither reads the other's weights, so a step still depends on the seed and its number alone.
+    """
 
     def __init__(self, recipe: Recipe, examples: Sequence[Example], seed: int, device: torch.device) -> None:
         self.recipe, self._examples, self._seed, self._device = recipe, examples, seed, device
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            self.modules = {name: NetworkModule(network) for name, network in recipe.design.networks.items()}
         finder = recipe.design.finder
-        self._stride = views.WORKING_SCALE * finder.width / finder.output.width
-        shares = balanced_shares(examples, recipe.balance)
-        self._cumulative_shares = shares.cumsum()
-        drawn = self._draw(min(_CUTOUTS, 2 * len(examples)), np.random.default_rng(seed)).tolist()
+        self._stride = views.cell_stride(finder)
+        self._cumulative_shares = balanced_shares(examples, recipe.balance).cumsum()
+        drawn = self._draw(min(_CUTOUTS, 2 * len(examples)), np.random.default_rng(seed))
         cutouts = {index: cut_out(examples[index]) for index in set(drawn)}
         self._cutouts = [cutout for index in drawn if (cutout := cutouts[index])]
-        with torch.no_grad():
-            for module in self.modules.values():
-                module.get_parameter("parts.head.conv.weight").mul_(0.1)
-                module.get_parameter("parts.head.conv.bias").zero_()
-            self.modules["zoom"].get_parameter("parts.head.conv.bias")[1:5] = torch.tensor([-0.5, -0.5, 0.5, 0.5])
-            prior = recipe.prior_weight * position_prior([examples[index] for index in drawn], finder)
-            self.modules["finder"].stored_map("prior")[0] = torch.from_numpy(prior)
-        for module in self.modules.values():
-            module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._optimiser = Optimiser(self.modules.values(), recipe.learning_rate, recipe.weight_decay)
+        prior = recipe.prior_weight * position_prior([examples[index] for index in drawn], finder)
+        self.modules = _new_modules(recipe.design, prior, seed, device)
+        self._optimisers = {
+            name: Optimiser(module, recipe.learning_rate, recipe.weight_decay) for name, module in self.modules.items()
+        }
+        self._zoom_step: Future[float] | None = None
+
+    def __enter__(self) -> Learner:
+        self._threads = torch.get_num_threads()
+        half = max(1, min(self._threads // 2, _MOST_USEFUL_THREADS))
+        torch.set_num_threads(half)
+        self._zoom_thread = ThreadPoolExecutor(1, "lowhawk-zoom", torch.set_num_threads, (half,))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._zoom_thread.shutdown()
+        torch.set_num_threads(self._threads)
 
     def state(self) -> dict[str, Tensor]:
-        """Every tensor that a checkpoint holds. Copying into them restores one."""
-        tensors = {f"optimiser.{index}": tensor for index, tensor in enumerate(self._optimiser.state())}
+        """Every tensor that a checkpoint holds, once the last step has ended. Copying into them restores one."""
+        self._zoom_loss()
+        tensors: dict[str, Tensor] = {}
         for name, module in self.modules.items():
             tensors |= module.state_dict(prefix=f"{name}.")
+            tensors |= {f"{name}.optimiser.{at}": tensor for at, tensor in enumerate(self._optimisers[name].state())}
         return tensors
 
     def pipeline(self) -> FindZoomPipeline:
         """The networks as they stand, as a detector."""
+        self._zoom_loss()
         runners = {name: ModuleRunner(module.eval()) for name, module in self.modules.items()}
         return FindZoomPipeline(self.recipe.design, runners)
 
     def step(self, number: int, progress: float) -> float:
-        """Learn from one batch, and return the loss."""
-        for module in self.modules.values():
-            module.train()
-        loss, _ = self.forward(number, gentle=progress >= 1 - self.recipe.gentle_share)
-        loss.backward()  # type: ignore[no-untyped-call]
-        self._optimiser.step(progress)
-        return loss.item()
-
-    def forward(self, number: int, *, gentle: bool) -> tuple[Tensor, dict[str, Tensor]]:
-        """The loss on batch `number`, and the pictures that each network saw."""
-        recipe, finder = self.recipe, self.recipe.design.finder
+        """Learn from batch `number`. Returns the finder's loss on it, plus the zoom network's on the one before."""
         rng = np.random.default_rng((self._seed, number))
+        batch, pictures = self._views(rng, gentle=progress >= 1 - self.recipe.gentle_share)
+        loss, decoys = self._find(batch, pictures, rng)
+        zoom_loss = self._zoom_loss()
+        self._zoom_step = self._zoom_thread.submit(self._teach_zoom, batch, decoys, rng, progress)
+        return self._descend("finder", loss, progress) + zoom_loss
+
+    def _views(self, rng: Generator, *, gentle: bool) -> tuple[list[View], Tensor]:
+        recipe, finder = self.recipe, self.recipe.design.finder
         share, settings = (1.0, recipe.gentle) if gentle else (recipe.view_share, recipe.augmentation)
         width, height = whole_cells(finder.width * share), whole_cells(finder.height * share)
         size = width * views.WORKING_SCALE, height * views.WORKING_SCALE
-        batch = [
-            random_view(self._examples[index], self._cutouts, size, settings, rng)
-            for index in self._draw(recipe.batch, rng)
-        ]
+        # Whole frames come in smaller batches, so that a step costs about the same.
+        drawn = self._draw(recipe.batch // 2 if gentle else recipe.batch, rng)
+        batch = [random_view(self._examples[index], self._cutouts, size, settings, rng) for index in drawn]
         canvases = np.empty((len(batch), height, width, 3), np.uint8)
         for view, canvas in zip(batch, canvases, strict=True):
             view.draw_whole(canvas)
-        pictures = torch.from_numpy(canvases).to(self._device)
-        maps = self.modules["finder"](pictures)
+        return batch, torch.from_numpy(canvases).to(self._device)
+
+    def _find(self, batch: Sequence[View], pictures: Tensor, rng: Generator) -> tuple[Tensor, Floats]:
+        """The finder's loss, and its (views, decoys, 4) most tempting wrong boxes."""
+        maps = self.modules["finder"].train()(pictures)
         boxes = self._floats(np.concatenate([view.boxes for view in batch]))
         owners = torch.tensor([index for index, view in enumerate(batch) for _ in view.boxes], device=self._device)
-        finder_loss, background = losses.finder_loss(maps, boxes, owners, self._stride)
-
+        loss, background = losses.finder_loss(maps, boxes, owners, self._stride)
         # Gumbel noise makes this a draw in proportion to the finder's belief, and so varies the decoys.
-        cells = (background + self._floats(rng.gumbel(size=background.shape))).topk(recipe.decoys).indices
+        noisy = background + self._floats(rng.gumbel(size=background.shape))
+        cells = noisy.topk(self.recipe.decoys // len(batch)).indices
         decoys = losses.boxes_at(maps.detach(), torch.arange(len(batch), device=self._device), cells, self._stride)
-        crops, zoom_loss = self._zoom_forward(batch, decoys.nan_to_num().cpu().numpy().astype(np.float64), rng)
-        return finder_loss + zoom_loss, {"finder": pictures, "zoom": crops}
+        return loss, decoys.nan_to_num().cpu().numpy().astype(np.float64)
 
-    def _zoom_forward(self, batch: Sequence[View], decoys: Floats, rng: Generator) -> tuple[Tensor, Tensor]:
-        zoom, count = self.recipe.design.zoom, self.recipe.crops
-        # The first crop of a view is of its own target, whose label is true to the pixel.
-        picks = [view.boxes[[0, *rng.integers(len(view.boxes), size=count - 1)]] for view in batch]
-        nearest = [
-            view.boxes[paired_iou(found[:, None], view.boxes).argmax(1)]
-            for view, found in zip(batch, decoys, strict=True)
-        ]
-        guesses = np.concatenate((_jitter(np.array(picks), rng), decoys), 1)
-        windows = np.stack(views.zoom_window(*np.moveaxis(guesses, -1, 0)), -1)
-        canvases = np.empty((*windows.shape[:2], zoom.height, zoom.width, 3), np.uint8)
-        for view, its_windows, its_canvases in zip(batch, windows.tolist(), canvases, strict=True):
-            for window, canvas in zip(its_windows, its_canvases, strict=True):
-                view.draw_window(window, zoom, canvas)
-        truth = (np.concatenate((picks, nearest), 1) - np.tile(windows[..., :2], 2)) / np.tile(windows[..., 2:], 2)
-        is_target = np.tile(np.arange(windows.shape[1]) < count, len(batch))
-        crops = torch.from_numpy(canvases).flatten(0, 1).to(self._device)
-        values = self.modules["zoom"](crops).flatten(1)
-        return crops, losses.zoom_loss(values, self._floats(truth.reshape(-1, 4)), self._floats(is_target))
+    def _teach_zoom(self, batch: Sequence[View], decoys: Floats, rng: Generator, progress: float) -> float:
+        crops = draw_crops(batch, self.recipe.crops // len(batch), decoys, self.recipe.design.zoom, rng)
+        values = self.modules["zoom"].train()(torch.from_numpy(crops.pixels).to(self._device)).flatten(1)
+        loss = losses.zoom_loss(values, self._floats(crops.truth), self._floats(crops.is_target))
+        return self._descend("zoom", loss, progress)
 
-    def _draw(self, count: int, rng: Generator) -> np.ndarray:
-        return self._cumulative_shares[:-1].searchsorted(rng.random(count))
+    def _descend(self, name: str, loss: Tensor, progress: float) -> float:
+        value = self._optimisers[name].descend(loss, progress)
+        if progress >= _ROUNDED_FROM:
+            self.modules[name].round_first_layer()
+        return value
+
+    def _zoom_loss(self) -> float:
+        """Wait for the zoom network's step, and return its loss."""
+        return self._zoom_step.result() if self._zoom_step else 0.0
+
+    def _draw(self, count: int, rng: Generator) -> list[int]:
+        indices: list[int] = self._cumulative_shares[:-1].searchsorted(rng.random(count)).tolist()
+        return indices
 
     def _floats(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self._device, torch.float32)
 
 
-def _jitter(boxes: Floats, rng: Generator) -> Floats:
-    """(..., 4) boxes as a finder might guess them: mostly near, and at times well off."""
-    centres, sides = (boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2] + 1
-    error = rng.uniform(0.3, 1.5, (*boxes.shape[:-1], 1))
-    centres = centres + (0.1 * sides + 1.5) * error * rng.normal(size=sides.shape)
-    sides = sides * np.exp(error * (0.16 * rng.normal(size=sides.shape) + 0.16 * rng.normal(size=error.shape)))
-    return np.concatenate((centres - sides / 2, centres + sides / 2), -1)
+@torch.no_grad()
+def _new_modules(design: FindZoom, prior: Floats, seed: int, device: torch.device) -> dict[str, NetworkModule]:
+    """Untrained networks whose first guesses are mild: any cell, and a box of half the window."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        modules = {name: NetworkModule(network) for name, network in design.networks.items()}
+    for module in modules.values():
+        module.get_parameter("parts.head.conv.weight").mul_(0.1)
+        module.get_parameter("parts.head.conv.bias").zero_()
+    modules["zoom"].get_parameter("parts.head.conv.bias")[1:5] = torch.tensor([-0.5, -0.5, 0.5, 0.5])
+    modules["finder"].stored_map("prior")[0] = torch.from_numpy(prior)
+    for module in modules.values():
+        module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return modules

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import torch
 from torch import Tensor
 
@@ -26,8 +24,8 @@ class Optimiser:
     PyTorch's own Muon takes only matrices, and works in bfloat16, which many CPUs merely emulate.
     """
 
-    def __init__(self, modules: Iterable[NetworkModule], learning_rate: float, weight_decay: float) -> None:
-        named = [item for module in modules for item in module.named_parameters()]
+    def __init__(self, module: NetworkModule, learning_rate: float, weight_decay: float) -> None:
+        named = list(module.named_parameters())
         hidden = [value.ndim == 4 and ".head." not in name for name, value in named]
         self._filters = [value for (_, value), is_hidden in zip(named, hidden, strict=True) if is_hidden]
         self._others = [value for (_, value), is_hidden in zip(named, hidden, strict=True) if not is_hidden]
@@ -42,10 +40,14 @@ class Optimiser:
         """Every tensor that carries over between steps. Copying into them restores a checkpoint."""
         return self._momenta + [tensor for value in self._others for tensor in self._adam.state[value].values()]
 
+    def descend(self, loss: Tensor, progress: float) -> float:
+        """Take a step down `loss`, and return its value. `progress` runs from 0 to 1 over the training."""
+        loss.backward()  # type: ignore[no-untyped-call]
+        self._step(self._rate * rate_at(progress))
+        return loss.item()
+
     @torch.no_grad()
-    def step(self, progress: float) -> None:
-        """Apply the gradients and clear them. `progress` runs from 0 to 1 over the training."""
-        rate = self._rate * rate_at(progress)
+    def _step(self, rate: float) -> None:
         for value, momentum in zip(self._filters, self._momenta, strict=True):
             assert value.grad is not None
             momentum.lerp_(value.grad, 1 - _MOMENTUM)
@@ -59,7 +61,7 @@ class Optimiser:
 
 def _orthogonalise(matrix: Tensor) -> Tensor:
     """Push all singular values near 1, by Newton-Schulz steps with Muon's published coefficients."""
-    x = matrix / (matrix.norm() + 1e-12)
+    x: Tensor = matrix / (matrix.norm() + 1e-12)
     for _ in range(5):
         gram = x @ x.T
         x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,10 +23,8 @@ from lowhawk.training.loading import load_split, usual_aspect, validation_frames
 
 if TYPE_CHECKING:
     from lowhawk.training.checkpoint import Checkpoint
-    from lowhawk.training.learner import Learner
 
 DEFAULT_VALIDATION = 0.1
-_CHECKPOINT_SECONDS = 5.0
 _EXPORT_SECONDS, _EXPORT_SECONDS_PER_FRAME = 8.0, 0.005
 
 
@@ -78,10 +75,11 @@ def train(
     clips = read_dataset(data)
     targets = [list(clip.targets().items()) for clip in clips]
     check_output(out)
-    require_extra("train", "torch", "safetensors")
-    from lowhawk.training.checkpoint import Checkpoint, checkpoint_path, restore, save_checkpoint
+    require_extra("train", "torch", "onnx", "safetensors")
+    from lowhawk.training.checkpoint import Checkpoint, checkpoint_path, restore
     from lowhawk.training.export import export
     from lowhawk.training.learner import Learner, find_device
+    from lowhawk.training.loop import fit
 
     hardware, saved_at = find_device(device), checkpoint_path(out)
     earlier = _earlier_run(saved_at, out, resume, progress)
@@ -109,9 +107,8 @@ def train(
     started -= position.seconds
     checkpoint = Checkpoint(identity=identity, seed=seed, validation=validation, budget=budget, position=position)
     reserve = _EXPORT_SECONDS + _EXPORT_SECONDS_PER_FRAME * len(split.validation)
-    _fit(
-        learner, checkpoint, started, reserve, lambda: save_checkpoint(saved_at, checkpoint, learner.state()), progress
-    )
+    with learner:
+        fit(learner, checkpoint, saved_at, started, reserve, progress)
 
     progress.update("Quantising and measuring", 0, None)
     record = TrainingRecord(
@@ -128,11 +125,11 @@ def train(
     model = export(
         learner, ModelCard(classes=(_class_name(clips),), design=plan.design, training=record), split.validation
     )
-    write_bytes(out, content := model.proto.SerializeToString())
+    write_bytes(out, model.content)
     saved_at.unlink()
     return TrainSummary(
         model=out,
-        size_bytes=len(content),
+        size_bytes=len(model.content),
         iou=model.card.training.iou,
         float_iou=model.card.training.float_iou,
         frames=record.frames,
@@ -165,32 +162,6 @@ def _earlier_run(saved_at: Path, out: Path, resume: bool, progress: Progress) ->
     if resume:
         progress.note(f"There is no checkpoint at {saved_at}, so training starts from the beginning.")
     return None
-
-
-def _fit(
-    learner: Learner,
-    checkpoint: Checkpoint,
-    started: float,
-    reserve: float,
-    save: Callable[[], None],
-    progress: Progress,
-) -> None:
-    """Step until the budget is spent, and save along the way and at the end."""
-    position, budget = checkpoint.position, checkpoint.budget
-    position.seconds = time.monotonic() - started
-    if budget.steps and budget.minutes is None:
-        position.progress = min(1.0, position.step / budget.steps)
-    saved, recent = -math.inf, None
-    while position.progress < 1:
-        loss = learner.step(position.step, position.progress)
-        if not math.isfinite(loss):
-            raise LowhawkError(f"Training diverged at step {position.step}. Start again with another --seed.")
-        position.advance(budget, time.monotonic() - started, reserve)
-        recent = loss if recent is None else 0.95 * recent + 0.05 * loss
-        if position.progress >= 1 or position.seconds - saved > _CHECKPOINT_SECONDS:
-            save()
-            saved = position.seconds
-        progress.update("Training", position.progress, 1, f"step {position.step}, loss {recent:.2f}")
 
 
 def _class_name(clips: Sequence[Clip]) -> str:

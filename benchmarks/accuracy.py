@@ -1,0 +1,87 @@
+"""Train the bundled model's recipe with some contest frames kept out, and score it on those.
+
+    python benchmarks/accuracy.py held-out --out src/lowhawk/models/aerial.onnx    # the bundled model
+    python benchmarks/accuracy.py a --out build/a.onnx                             # whole scenes kept out
+    python benchmarks/accuracy.py b --out build/b.onnx
+
+A model that is there already is only scored, and an interrupted training is resumed.
+"""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from common import in_fold, is_held_out, parser, split_dac
+
+import lowhawk
+from lowhawk.boxes import paired_iou
+from lowhawk.cli.progress import ConsoleProgress
+from lowhawk.data.voc import read_xml
+from lowhawk.networks.graph import build_graph
+from lowhawk.networks.packing import pack
+
+STEPS = 13_000
+VALIDATION = 0.03
+CREDITS = (
+    "DAC-SDC frames: DJI, for the DAC System Design Contest (Xu et al.); partly UAV123 footage. No terms stated.",
+    "UAV123 videos: Mueller, Smith and Ghanem, 2016. No terms stated.",
+)
+
+
+def float_twin(path: Path) -> lowhawk.Detector:
+    """The model as it was before quantising, from the float weights in its file."""
+    model = lowhawk.read_model(path)
+    networks = model.card.design.networks
+    weights = {name: model.float_weights(name) for name in networks}
+    graphs = {name: build_graph(networks[name], weights[name]) for name in networks}
+    return lowhawk.Detector(pack(model.card, graphs, weights))
+
+
+def ious(detector: lowhawk.Detector, folder: Path) -> np.ndarray:
+    pairs = [(r.boxes.xyxy[0], read_xml(r.path.with_suffix(".xml")).corners[0]) for r in detector.stream(folder)]
+    return paired_iou(*zip(*pairs, strict=True))
+
+
+def interval(values: np.ndarray) -> list[float]:
+    """A 95% bootstrap interval of the mean, resampling frames."""
+    means = np.random.default_rng(0).choice(values, (10_000, len(values))).mean(1)
+    return np.percentile(means, (2.5, 97.5)).round(4).tolist()
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("test", choices=("held-out", "a", "b"), help="the frames to keep out")
+    options.add_argument("--out", type=Path, required=True)
+    options.add_argument("--dac-minutes", type=float, help="train with default settings on the contest frames alone")
+    args = options.parse_args()
+    with tempfile.TemporaryDirectory() as scratch, ConsoleProgress() as progress:
+        is_test = is_held_out if args.test == "held-out" else in_fold(args.shared, args.test)
+        training, test = split_dac(args.shared, is_test, Path(scratch))
+        data, settings = [training, args.shared / "data" / "uav123"], {"steps": STEPS, "validation": VALIDATION}
+        if args.dac_minutes:
+            data, settings = [training], {"minutes": args.dac_minutes}
+        if not args.out.exists():
+            lowhawk.train(data, args.out, **settings, credits=CREDITS, resume=True, progress=progress)
+        run = lowhawk.bench(args.out, test)
+        integer, exact = ious(lowhawk.Detector(args.out), test), ious(float_twin(args.out), test)
+    if run.trained_frames:
+        raise SystemExit(f"{args.out} trained on {run.trained_frames} of the test frames.")
+    record = lowhawk.read_model(args.out).card.training
+    report = {
+        "frames": run.frames,
+        "iou": run.iou,
+        "iou_interval": interval(integer),
+        "hit_rate": run.hit_rate,
+        "lost_to_int8": float((exact - integer).mean()),
+        "lost_to_int8_interval": interval(exact - integer),
+        "training_minutes": record.seconds / 60,
+        "training_steps": record.steps,
+    }
+    print(json.dumps(report, indent=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lowhawk import LowhawkError, read_model
+from lowhawk.networks.graph import build_graph
+from lowhawk.networks.packing import pack
+from lowhawk.runtime import onnx_schema
+from lowhawk.runtime.detector import Detector
+from lowhawk.runtime.model_file import find_model
+
+AERIAL = find_model("aerial").read_bytes()
+
+
+def test_the_bundled_model_is_small_valid_int8_and_credited():
+    model = onnx.load_model_from_string(AERIAL)
+    onnx.checker.check_model(model, full_check=True)
+    assert len(AERIAL) < 3_000_000
+    makers = {node.output[0]: node.op_type for node in model.graph.node}
+    assert {makers.get(node.input[1]) for node in model.graph.node if node.op_type == "Conv"} == {"DequantizeLinear"}
+    filters = [onnx.numpy_helper.to_array(t) for t in model.graph.initializer if t.data_type == t.INT8]
+    assert max(np.abs(values).max() for values in filters) == 63  # More would saturate on x86 without VNNI.
+    assert "UAV123" in " ".join(read_model("aerial").card.training.credits)
+
+
+def test_the_description_and_float_weights_rebuild_the_detector(detector, flight):
+    model = read_model("aerial")
+    weights = {name: model.float_weights(name) for name in model.card.design.networks}
+    graphs = {name: build_graph(network, weights[name]) for name, network in model.card.design.networks.items()}
+    pairs = zip(Detector(pack(model.card, graphs, weights)).stream(flight), detector.stream(flight), strict=True)
+    assert np.median([np.abs(a.boxes.xyxy - b.boxes.xyxy).max() for a, b in pairs]) < 1
+
+
+def test_the_partial_schema_agrees_with_onnx():
+    def compare(ours, theirs):
+        for field in ours.fields:
+            original = theirs.fields_by_name[field.name]
+            assert (field.number, field.is_repeated) == (original.number, original.is_repeated)
+            if field.message_type:
+                compare(field.message_type, original.message_type)
+
+    compare(onnx_schema.Model.DESCRIPTOR, onnx.ModelProto.DESCRIPTOR)
+
+
+@given(st.integers(0, len(AERIAL) - 1), st.integers(0, 7))
+def test_any_flipped_bit_is_refused(tmp_path_factory, at, bit):
+    path = tmp_path_factory.getbasetemp() / "flipped.onnx"
+    path.write_bytes(AERIAL[:at] + bytes([AERIAL[at] ^ 1 << bit]) + AERIAL[at + 1 :])
+    with pytest.raises(LowhawkError, match=r"flipped\.onnx: "):
+        read_model(path)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is no ONNX model"),
+        (b"just some text", "is no ONNX model"),
+        (AERIAL[:100_000], "is cut short"),
+        (read_model("aerial").network("zoom"), "is an ONNX model from another tool"),
+        (AERIAL.replace(b'"format_version":1', b'"format_version":9'), "format version 9, newer than 1. Upgrade"),
+    ],
+    ids=range(5),
+)
+def test_files_that_are_no_model(tmp_path, content, message):
+    (tmp_path / "m.onnx").write_bytes(content)
+    with pytest.raises(LowhawkError, match=message):
+        read_model(tmp_path / "m.onnx")
