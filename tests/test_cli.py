@@ -81,7 +81,7 @@ def test_odd_names_and_drawing_into_the_source_folder(cli, frames, tmp_path):
         ("detect empty --model aerial", "empty: holds no pictures"),
         ("detect nowhere --model aerial", "nowhere: there is no such file"),
         ("detect rtsp://me:secret@localhost/a --model aerial", "^Error: URLs are not supported. Give [a-z ]+.$"),
-        ("detect frames/0.xml --model aerial", "no frame could be read"),
+        ("detect frames/0.xml --model aerial", "^Error: frames/0.xml: is damaged or is no picture"),
         ("detect frames --model aerial --out frames/0.xml", "ends in .json"),
         ("bench aerial frames --out frames/0.xml", "is also an input"),
         ("bench aerial empty", "empty: holds no pictures"),

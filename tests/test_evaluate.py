@@ -44,6 +44,15 @@ def test_mean_iou_of_each_frames_best_box(score, records, iou, missed):
     assert (result.iou, result.missed, result.frames, result.protocol) == (pytest.approx(iou), missed, 2, "dac")
 
 
+def test_truth_needs_no_pictures_but_a_picture_needs_truth(score, tmp_path):
+    (tmp_path / "truth").mkdir()
+    (tmp_path / "truth" / "1.jpg").touch()
+    assert score([record(), record("2.jpg")]).iou == 1
+    (tmp_path / "truth" / "3.jpg").touch()
+    with pytest.raises(lowhawk.LowhawkError, match=r"3\.jpg: has no label"):
+        score([])
+
+
 def test_min_score(score):
     assert score([record(score=0.2), record("2.jpg")], min_score=0.5).iou == 0.5
 

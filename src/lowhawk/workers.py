@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 from collections import deque
@@ -60,7 +61,7 @@ _Chunk = tuple[list[Item], Exception | None]
 def _chunks(items: Iterable[Item], threads: int) -> Iterator[_Chunk[Item]]:
     """Group items to spare hand-overs between threads.
 
-    Chunks start small, so that a short job still uses every thread. Items that are slow to come (a
+    Chunks grow slowly, so that a short job uses every thread to its end. Items that are slow to come (a
     camera, large decoded frames) go out at once, which bounds both their delay and their memory.
     """
     chunk: list[Item] = []
@@ -68,7 +69,7 @@ def _chunks(items: Iterable[Item], threads: int) -> Iterator[_Chunk[Item]]:
     try:
         for count, item in enumerate(items):
             chunk.append(item)
-            is_full = len(chunk) >= min(_LARGEST_CHUNK, count // (4 * threads))
+            is_full = len(chunk) >= min(_LARGEST_CHUNK, math.isqrt(count // threads))
             if is_full or time.perf_counter() - started > _LONGEST_WAIT_SECONDS:
                 yield chunk, None
                 chunk, started = [], time.perf_counter()

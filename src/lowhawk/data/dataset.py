@@ -63,15 +63,25 @@ def read_truth(path: Path) -> list[Clip]:
     files = list_files(path)
     if not path.is_dir() and files[0].suffix in _MOT_SUFFIXES:
         return [Clip(files[0], dict(read_mot(path).items()))]
+    labels = [file for file in files if file.suffix == ".xml"]
     if any(file.is_media for file in files):
-        return _read_labelled(path)
-    if not (labels := [file for file in files if file.suffix == ".xml"]):
+        clips, labels = _read_media(path, files)
+    elif labels:
+        clips = []
+    else:
         raise LowhawkError(f"{path}: holds no labels. Give a folder of XML files, or a MOT text file.")
-    return [Clip(file, {None: read_xml(file.path)}) for file in labels]
+    return clips + [Clip(file, {None: read_xml(file.path)}) for file in labels]
 
 
 def _read_labelled(path: Path) -> list[Clip]:
-    files = list_files(path)
+    clips, spare = _read_media(path, list_files(path))
+    if spare:
+        raise LowhawkError(f"{spare[0].path}: has no picture{_and_others(spare)}. Add the picture or remove the label.")
+    return clips
+
+
+def _read_media(path: Path, files: Sequence[NamedFile]) -> tuple[list[Clip], list[NamedFile]]:
+    """The pictures and videos among `files` with their labels, and the XML labels that are left over."""
     media = [file for file in files if file.is_media]
     if not media:
         raise LowhawkError(f"{path}: holds no pictures or videos. Give pictures with XML labels, or videos with MOT.")
@@ -80,17 +90,17 @@ def _read_labelled(path: Path) -> list[Clip]:
     xml = [file for file in files if file.suffix == ".xml"]
     pictures, videos = ([file for file in media if file.is_video == wanted] for wanted in (False, True))
     picture_labels = _pair(pictures, xml, ".xml")
-    # Cameras put XML files of their own beside videos, so only a picture folder's spare ones are a fault.
-    if pictures and (spare := sorted(set(xml) - set(picture_labels.values()))):
-        raise LowhawkError(f"{spare[0].path}: has no picture{_and_others(spare)}. Add the picture or remove the label.")
+    # Cameras put XML files of their own beside videos, so only a picture folder's count as labels.
+    spare = sorted(set(xml) - set(picture_labels.values())) if pictures else []
     texts = [file for file in files if file.suffix in _MOT_SUFFIXES]
     video_labels = _pair(videos, texts, ".txt")
-    return [
+    clips = [
         Clip(file, dict(read_mot(video_labels[file].path).items()))
         if file.is_video
         else Clip(file, {None: read_xml(picture_labels[file].path)})
         for file in media
     ]
+    return clips, spare
 
 
 def _pair(media: Sequence[NamedFile], labels: Sequence[NamedFile], suffix: str) -> dict[NamedFile, NamedFile]:

@@ -67,6 +67,8 @@ def detect(
         for count, result in enumerate(detector.stream(files, on_frame=None if draw is None else save_drawing), 1):
             progress.update("Detecting", count, total)
             if result.error:
+                if len(files) == 1 and frames == 0:
+                    raise LowhawkError(result.error)
                 skips.add(result.error)
                 continue
             frames += 1

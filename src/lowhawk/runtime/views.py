@@ -1,33 +1,39 @@
 """How a frame becomes network input, and network output becomes a box.
 
-Training, export and every back end use these definitions and no others. A frame is first brought to
+Training, export and every back end use these definitions and no others. They are part of
+the model file's format: stored weights give wrong boxes under any change. A frame is first brought to
 the *working size*: the largest that fits twice the finder's input. The finder sees that at half
 size, centred on grey. The zoom network sees windows of it.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import cv2
 import numpy as np
 
-from lowhawk.boxes import Corners, Floats
+from lowhawk.boxes import Corners
 from lowhawk.media.pictures import Pixels, resize
 from lowhawk.runtime.architecture import Network
 
 Number = TypeVar("Number", bound=Any)
 """A float, an array or a tensor: the box formulas use operators alone, so that they serve all three."""
 
+Affine = Sequence[Sequence[float]]
+"""A 2x3 map between continuous pixels."""
+
 GREY = 114
 WORKING_SCALE = 2
+_LINEAR_FROM_CANVAS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
 def to_working_size(frame: Pixels, finder: Network) -> Pixels:
     """Scale a frame, keeping its shape, to sides that halve exactly. One that fits already is not copied."""
     height, width = frame.shape[:2]
     ratio = min(finder.width / width, finder.height / height)
-    return resize(frame, *(WORKING_SCALE * max(1, round(side * ratio)) for side in (width, height)))
+    return resize(frame, WORKING_SCALE * (round(width * ratio) or 1), WORKING_SCALE * (round(height * ratio) or 1))
 
 
 def finder_margins(working: Pixels, finder: Network) -> tuple[int, int]:
@@ -38,7 +44,7 @@ def finder_margins(working: Pixels, finder: Network) -> tuple[int, int]:
 
 def draw_finder_view(working: Pixels, canvas: Pixels, left: int, top: int) -> None:
     """Write a working frame at half size into `canvas`, leaving the margins as they are."""
-    height, width = (side // WORKING_SCALE for side in working.shape[:2])
+    height, width = working.shape[0] // WORKING_SCALE, working.shape[1] // WORKING_SCALE
     cv2.resize(working, (width, height), canvas[top : top + height, left : left + width], interpolation=cv2.INTER_AREA)
 
 
@@ -72,16 +78,19 @@ def window_box(window: Corners, x1: float, y1: float, x2: float, y2: float) -> C
     return x + x1 * half_w, y + y1 * half_h, x + x2 * half_w, y + y2 * half_h
 
 
-def window_transform(window: Corners, zoom: Network) -> Floats:
-    """The 2x3 map from a point in the zoom network's input to the frame, for `sample`."""
+def window_transform(window: Corners, zoom: Network) -> Affine:
+    """The map from a point in the zoom network's input to the frame, for `sample`."""
     x, y, half_w, half_h = window
-    return np.array(((2 * half_w / zoom.width, 0, x - half_w), (0, 2 * half_h / zoom.height, y - half_h)))
+    return (2 * half_w / zoom.width, 0.0, x - half_w), (0.0, 2 * half_h / zoom.height, y - half_h)
 
 
-def sample(frame: Pixels, transform: Floats, canvas: Pixels) -> None:
-    """Fill `canvas` from `frame`. `transform` is 2x3, from canvas to frame, in continuous pixels."""
-    (a, b, x), (c, d, y) = transform.tolist()
+def sample(frame: Pixels, transform: Affine, canvas: Pixels) -> None:
+    """Fill `canvas` from `frame`, with grey beyond its edges. `transform` leads from canvas to frame."""
+    (a, b, x), (c, d, y) = transform
+    height, width = canvas.shape[:2]
     # OpenCV puts whole numbers at pixel centres, and lowhawk puts them at pixel edges.
     centred = np.array(((a, b, x + (a + b - 1) / 2), (c, d, y + (c + d - 1) / 2)))
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    cv2.warpAffine(frame, centred, canvas.shape[1::-1], canvas, flags, cv2.BORDER_CONSTANT, (GREY, GREY, GREY))
+    # OpenCV is twice as fast when it replicates the edge, which changes nothing if the edge isn't reached.
+    is_inside = b == c == 0 and 1 < x < x + a * width < frame.shape[1] - 1 and 1 < y < y + d * height < len(frame) - 1
+    border = cv2.BORDER_REPLICATE if is_inside else cv2.BORDER_CONSTANT
+    cv2.warpAffine(frame, centred, (width, height), canvas, _LINEAR_FROM_CANVAS, border, (GREY, GREY, GREY))

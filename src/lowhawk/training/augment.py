@@ -38,15 +38,15 @@ class View:
 
     def draw_whole(self, canvas: Pixels) -> None:
         """Draw the view as the finder sees it."""
-        self._draw(np.eye(2, 3) * views.WORKING_SCALE, canvas)
+        self._draw(((views.WORKING_SCALE, 0, 0), (0, views.WORKING_SCALE, 0)), canvas)
 
     def draw_window(self, window: Corners, zoom: Network, canvas: Pixels) -> None:
         self._draw(views.window_transform(window, zoom), canvas)
 
-    def _draw(self, to_view: Floats, canvas: Pixels) -> None:
-        to_frame = self.transform[:2, :2] @ to_view
+    def _draw(self, to_view: views.Affine, canvas: Pixels) -> None:
+        to_frame = self.transform[:2, :2] @ np.array(to_view)
         to_frame[:, 2] += self.transform[:2, 2]
-        views.sample(self.frame, to_frame, canvas)
+        views.sample(self.frame, to_frame.tolist(), canvas)
         cv2.transform(canvas, self.colours, canvas)
 
 

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from lowhawk.training.checkpoint import Checkpoint
 
 DEFAULT_VALIDATION = 0.1
-_EXPORT_SECONDS, _EXPORT_SECONDS_PER_FRAME = 8.0, 0.005
+_FEW_STEPS = 100
+_EXPORT_SECONDS, _EXPORT_SECONDS_PER_FRAME = 5.0, 0.005
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +111,8 @@ def train(
     with learner:
         fit(learner, checkpoint, saved_at, started, reserve, progress)
 
+    if steps is None and position.step < _FEW_STEPS:
+        progress.note(f"The time allowed only {position.step} steps, which is too few to learn much. Raise --minutes.")
     progress.update("Quantising and measuring", 0, None)
     record = TrainingRecord(
         recipe=recipe,

@@ -1,0 +1,44 @@
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(language):
+    return [code for page in PAGES for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)]
+
+
+@pytest.fixture(autouse=True)
+def _folders_that_the_docs_name(flight, tmp_path, monkeypatch):
+    for name in ("my-frames", "my-test-frames", "more-videos"):
+        shutil.copytree(flight, tmp_path / name)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("code", blocks("python"), ids=lambda code: str(len(code)))
+def test_python_examples_run(code, capsys):
+    exec(code, {})
+    assert capsys.readouterr().out
+
+
+def test_command_examples_run(cli):
+    commands = [line for block in blocks("sh") for line in block.splitlines() if line.startswith("lowhawk ")]
+    assert len(commands) > 5
+    for command in commands:
+        done = cli(*shlex.split(command.replace("--minutes 25", "--steps 1"), comments=True)[1:])
+        assert done.returncode == 0, (command, done.stderr)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
