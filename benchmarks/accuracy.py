@@ -23,7 +23,7 @@ from lowhawk.data.voc import read_xml
 from lowhawk.networks.graph import build_graph
 from lowhawk.networks.packing import pack
 
-STEPS = 13_000
+STEPS = 11_000
 VALIDATION = 0.03
 CREDITS = (
     "DAC-SDC frames: DJI, for the DAC System Design Contest (Xu et al.); partly UAV123 footage. No terms stated.",

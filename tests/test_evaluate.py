@@ -53,6 +53,10 @@ def test_truth_needs_no_pictures_but_a_picture_needs_truth(score, tmp_path):
         score([])
 
 
+def test_an_image_id_finds_a_zero_padded_label(score):
+    assert score([record("", image_id=0), record(None, image_id="10")], names=("0000", "0010")).iou == 1
+
+
 def test_min_score(score):
     assert score([record(score=0.2), record("2.jpg")], min_score=0.5).iou == 0.5
 

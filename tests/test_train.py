@@ -78,6 +78,12 @@ def test_a_rare_scene_is_drawn_as_often_as_a_common_one():
     assert [balanced_shares(examples, balance)[-1] for balance in (0, 1)] == pytest.approx([0.1, 0.5])
 
 
+def test_a_long_video_does_not_drown_out_the_pictures_of_its_scene():
+    finder, box, frame = RECIPES["aerial"].design.finder, np.array([1, 1, 9, 9]), np.zeros((36, 64, 3), np.uint8)
+    picture, filmed = (Example.of(frame, box, finder, from_video=from_video) for from_video in (False, True))
+    assert balanced_shares([picture] * 50 + [filmed] * 500, 0.6)[:50].sum() > 0.5
+
+
 @pytest.mark.parametrize(("aspect", "size"), [(16 / 9, (320, 192)), (4 / 3, (288, 224)), (9 / 16, (192, 320))])
 def test_the_finder_takes_the_shape_of_the_frames(aspect, size):
     finder = RECIPES["aerial"].shaped_for(aspect).design.finder

@@ -46,14 +46,14 @@ def targets_by_frame(clips: Sequence[Clip]) -> dict[FrameKey, Corners]:
 def _frames_of(records: Sequence[Record], clips: Sequence[Clip], truth: Path, results: Path) -> list[FrameKey]:
     """The frame that each record is on. A record that fits none, or more than one, is refused."""
     find = functools.cache(NameIndex((stem_of(clip.file.name), index) for index, clip in enumerate(clips)).find)
-    numbered = {int(stem): stem for clip in clips if (stem := stem_of(clip.file.name)).isdecimal() and len(stem) < 20}
+    unpadded = {stem.lstrip("0"): stem for clip in clips if (stem := stem_of(clip.file.name)).isdecimal()}
     is_lone_mot_file = truth.is_file() and None not in clips[0].frames
     owners: dict[int, str] = {}
     keys = []
     for count, record in enumerate(records, 1):
         place = f"{results}, record {count}"
         name = record.file_name or str(record.image_id)
-        stem = numbered.get(record.image_id, name) if record.file_name is None else stem_of(name)  # type: ignore[arg-type]
+        stem = stem_of(name) if record.file_name else unpadded.get(name.lstrip("0"), name)
         matches = [0] if is_lone_mot_file else find(stem)
         if not matches:
             raise LowhawkError(f"{place}: {name!r} has no label in {truth}. Score results on the same frames.")

@@ -22,6 +22,7 @@ class Augmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         mixing: The share of views whose colour channels are mixed at random.
         pasted: The most targets from other frames that are pasted into a view.
         repainting: The share of those that get new colours. A third as many are laid on their side or head.
+        any_target: The share of the zoom network's windows that may be of a pasted target, whose box is less true.
     """
 
     octaves: float = 0.8
@@ -31,6 +32,7 @@ class Augmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     mixing: float = 0.4
     pasted: int = 3
     repainting: float = 0.5
+    any_target: float = 0.6
 
 
 class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -54,9 +56,11 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     learning_rate: float = 0.02
     weight_decay: float = 0.1
     augmentation: Augmentation = Augmentation()
-    gentle: Augmentation = Augmentation(octaves=0.5, stretch_octaves=0.15, degrees=5.0, colour=0.7, mixing=0.2)
+    gentle: Augmentation = Augmentation(
+        octaves=0.5, stretch_octaves=0.15, degrees=5.0, colour=0.7, mixing=0.2, any_target=0.15
+    )
     gentle_share: float = 0.15
-    balance: float = 0.85
+    balance: float = 0.6
     prior_weight: float = 1.25
 
     def shaped_for(self, aspect: float) -> Recipe:

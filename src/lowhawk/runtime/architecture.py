@@ -125,7 +125,7 @@ class FindZoom(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_fiel
     candidates: int = 3
     margin: float = 2.0
     zoom_weight: float = 1.0
-    settled: float = 0.15
+    settled: float = 0.12
 
     @property
     def networks(self) -> dict[str, Network]:

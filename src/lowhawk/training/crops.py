@@ -23,10 +23,20 @@ class Crops(NamedTuple):
     is_target: NDArray[np.bool_]
 
 
-def draw_crops(batch: Sequence[View], count: int, decoys: Floats, zoom: Network, rng: Generator) -> Crops:
-    """From each view, `count` windows around its targets and one around each of its (views, k, 4) `decoys`."""
-    # The first is of the view's own target, whose label is truer than a pasted one's.
-    picks = np.array([view.boxes[[0, *rng.integers(len(view.boxes), size=count - 1)]] for view in batch])
+def draw_crops(
+    batch: Sequence[View], count: int, any_target: float, decoys: Floats, zoom: Network, rng: Generator
+) -> Crops:
+    """From each view, `count` windows around its targets and one around each of its (views, k, 4) `decoys`.
+
+    A share `any_target` of the former are of any of its targets, and the rest are of its own.
+    """
+    is_free = rng.random((len(batch), count)) < any_target
+    picks = np.array(
+        [
+            view.boxes[rng.integers(len(view.boxes), size=count) * free]
+            for view, free in zip(batch, is_free, strict=True)
+        ]
+    )
     nearest = [
         view.boxes[paired_iou(found[:, None], view.boxes).argmax(1)] for view, found in zip(batch, decoys, strict=True)
     ]

@@ -17,6 +17,7 @@ from lowhawk.runtime.architecture import Network
 
 _REFERENCE_FRAMES = 2000
 _SAME_SCENE = 0.85
+_VIDEO_FRAME = 0.08  # Neighbouring frames of a video are near twins.
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,20 +28,26 @@ class Example:
         stored: The pixels, or a JPEG of them once the set is too large to hold decoded.
         box: (4,) corners in working pixels.
         palette: A unit vector of the frame's colours, which is close for frames of one scene.
+        weight: What it counts for beside a picture.
     """
 
     stored: Pixels | bytes
     box: Floats
     palette: NDArray[np.float32]
+    weight: float
 
     @classmethod
-    def of(cls, frame: Pixels, box: Floats, finder: Network, *, compress: bool = False) -> Example:
+    def of(
+        cls, frame: Pixels, box: Floats, finder: Network, *, from_video: bool = False, compress: bool = False
+    ) -> Example:
         working = views.to_working_size(frame, finder)
         size = np.tile(working.shape[1::-1], 2)
         counts = cv2.calcHist([working[::4, ::4].copy()], [0, 1, 2], None, [8, 8, 8], [0, 256] * 3).ravel()
         stored = simplejpeg.encode_jpeg(working, quality=95) if compress else working
         scaled = (box * size / np.tile(frame.shape[1::-1], 2)).clip(0, size)
-        return cls(stored, scaled, np.sqrt(counts / counts.sum(), dtype=np.float32))
+        return cls(
+            stored, scaled, np.sqrt(counts / counts.sum(), dtype=np.float32), _VIDEO_FRAME if from_video else 1.0
+        )
 
     def pixels(self) -> Pixels:
         """The frame, which callers must not change."""
@@ -56,7 +63,8 @@ def balanced_shares(examples: Sequence[Example], balance: float) -> Floats:
     palettes = np.stack([example.palette for example in examples])
     step = -(-len(palettes) // _REFERENCE_FRAMES)
     blocks = np.array_split(palettes, step)
-    alike = np.concatenate([(block @ palettes[::step].T > _SAME_SCENE).sum(1) for block in blocks])
-    shares: Floats = np.maximum(alike * step, 1.0) ** -balance
+    weights = np.array([example.weight for example in examples])
+    alike = np.concatenate([(block @ palettes[::step].T > _SAME_SCENE) @ weights[::step] for block in blocks])
+    shares: Floats = weights * np.maximum(alike * step, 1.0) ** -balance
     shares /= shares.sum()
     return shares

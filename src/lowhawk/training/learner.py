@@ -92,11 +92,14 @@ class Learner:
     def step(self, number: int, progress: float) -> float:
         """Learn from batch `number`. Returns the finder's loss on it, plus the zoom network's on the one before."""
         rng = np.random.default_rng((self._seed, number))
-        batch, pictures = self._views(rng, gentle=progress >= 1 - self.recipe.gentle_share)
+        batch, pictures = self._views(rng, gentle=self._is_gentle(progress))
         loss, decoys = self._find(batch, pictures, rng)
         zoom_loss = self._zoom_loss()
         self._zoom_step = self._zoom_thread.submit(self._teach_zoom, batch, decoys, rng, progress)
         return self._descend("finder", loss, progress) + zoom_loss
+
+    def _is_gentle(self, progress: float) -> bool:
+        return progress >= 1 - self.recipe.gentle_share
 
     def _views(self, rng: Generator, *, gentle: bool) -> tuple[list[View], Tensor]:
         recipe, finder = self.recipe, self.recipe.design.finder
@@ -124,7 +127,9 @@ class Learner:
         return loss, decoys.nan_to_num().cpu().numpy().astype(np.float64)
 
     def _teach_zoom(self, batch: Sequence[View], decoys: Floats, rng: Generator, progress: float) -> float:
-        crops = draw_crops(batch, self.recipe.crops // len(batch), decoys, self.recipe.design.zoom, rng)
+        recipe = self.recipe
+        any_target = (recipe.gentle if self._is_gentle(progress) else recipe.augmentation).any_target
+        crops = draw_crops(batch, recipe.crops // len(batch), any_target, decoys, recipe.design.zoom, rng)
         values = self.modules["zoom"].train()(torch.from_numpy(crops.pixels).to(self._device)).flatten(1)
         loss = losses.zoom_loss(values, self._floats(crops.truth), self._floats(crops.is_target))
         return self._descend("zoom", loss, progress)

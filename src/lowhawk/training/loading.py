@@ -80,7 +80,11 @@ def load_split(
             return index, 0, str(error)
         check_inside(clips[index].frames[frame.number], pixels.shape[1], pixels.shape[0])
         box = np.array(targets[index][frame.number])
-        return index, frame.number or 0, Example.of(pixels, box, finder, compress=count >= room)
+        return (
+            index,
+            frame.number or 0,
+            Example.of(pixels, box, finder, from_video=frame.number is not None, compress=count >= room),
+        )
 
     labelled = (
         (index, frame)

@@ -12,7 +12,7 @@ from lowhawk.runtime.architecture import Network
 from lowhawk.training.examples import Example
 
 _BLUR = 0.05
-_FLOOR = 0.01
+_FLOOR = 0.05
 
 
 def position_prior(examples: Sequence[Example], finder: Network) -> Floats:
