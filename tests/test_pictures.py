@@ -47,6 +47,7 @@ def gap(path, expected):
         ("really_png.jpg", "RGB", {"format": "PNG"}, 0),
         ("a.tif", "LAB", {}, 2),
         ("a.avif", "RGB", {"quality": 95, "speed": 10}, 2),
+        ("a.HEIC", "RGB", {"quality": 90, "enc_params": {"preset": "ultrafast"}}, 2),
         ("a.gif", "RGB", {}, 3),
         ("a.jpg", "RGB", {"progressive": True, "quality": 98, "subsampling": 0}, 1),
         ("a.jpg", "RGB", {"keep_rgb": True, "quality": 98}, 1),
@@ -58,16 +59,17 @@ def test_formats_and_colour_spaces(tmp_path, clean, name, mode, options, toleran
     assert gap(tmp_path / name, clean) <= tolerance
 
 
-@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp"])
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp", ".heic", ".avif"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_orientation(tmp_path, clean, suffix, orientation):
+    clean = clean[100:196, 200:360]
     turned = np.rot90(clean)
     stored = [clean, clean[:, ::-1], clean[::-1, ::-1], clean[::-1], turned[::-1], turned, turned[:, ::-1]]
     stored.append(turned[::-1, ::-1])
     exif = Image.Exif()
     exif[274] = orientation
     options = {} if suffix == ".tif" else {"quality": 98}
-    Image.fromarray(stored[orientation - 1]).save(path := tmp_path / f"a{suffix}", exif=exif, **options)
+    Image.fromarray(stored[orientation - 1]).save(path := tmp_path / f"a{suffix}", exif=exif.tobytes(), **options)
     assert gap(path, clean) < 2
 
 

@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import pi_heif
+import pillow_heif
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from lowhawk.errors import DamagedInputError
 from lowhawk.media.pictures import Pixels, as_rgb, check_pixel_count, damaged, too_large
 
-pi_heif.register_heif_opener()
+pillow_heif.register_heif_opener()
 
 # Listed, because some of Pillow's other readers start outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM", "TGA")
