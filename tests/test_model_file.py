@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -8,6 +10,7 @@ from lowhawk import LowhawkError, read_model
 from lowhawk.networks.graph import build_graph
 from lowhawk.networks.packing import pack
 from lowhawk.runtime import onnx_schema
+from lowhawk.runtime.backends import installed_backends
 from lowhawk.runtime.detector import Detector
 from lowhawk.runtime.model_file import find_model
 
@@ -31,6 +34,14 @@ def test_the_description_and_float_weights_rebuild_the_detector(detector, flight
     graphs = {name: build_graph(network, weights[name]) for name, network in model.card.design.networks.items()}
     pairs = zip(Detector(pack(model.card, graphs, weights)).stream(flight), detector.stream(flight), strict=True)
     assert np.median([np.abs(a.boxes.xyxy - b.boxes.xyxy).max() for a, b in pairs]) < 1
+
+
+@pytest.mark.parametrize("backend", installed_backends())
+def test_a_stored_model_of_format_1_gives_the_box_that_it_always_gave(backend):
+    stored = Path(__file__).parent / "stored"
+    (result,) = Detector(stored / "model-v1.onnx", backend=backend).stream(stored / "frame.jpg")
+    assert result.boxes.xyxy[0] == pytest.approx([526.86, 235.09, 549.23, 281.59], abs=0.3)
+    assert read_model(stored / "model-v1.onnx").float_weights("zoom")["stem.weight"].shape == (12, 3, 3, 3)
 
 
 def test_the_partial_schema_agrees_with_onnx():
