@@ -45,6 +45,14 @@ def test_a_video_scores_the_same_both_ways(cli, flight, tmp_path):
     assert (score["frames"], score["iou"]) == (11, pytest.approx(bench["iou"], abs=1e-4))
 
 
+def test_a_video_that_ends_before_its_labels_is_named(cli, flight, tmp_path):
+    labels = film(flight, tmp_path / "v.mkv").with_suffix(".txt")  # MKV's header has no count to check first.
+    labels.write_text(labels.read_text() + "13,1,5,5,9,9\n")
+    for command in (["bench", "aerial", "v.mkv"], ["train", "v.mkv", "--out=m.onnx", "--steps=1", "--validation=0.3"]):
+        done = cli(*command)
+        assert (done.returncode, done.stderr.count("v.mkv: has 12 frames, but v.txt labels frame 13")) == (1, 1)
+
+
 def test_a_damaged_picture_is_named_once_and_counts_as_a_miss(cli, frames, tmp_path):
     (frames / "3.jpg").write_bytes((frames / "3.jpg").read_bytes()[:4000])
     detected, benched = cli("detect", frames, "--model", "aerial"), cli("bench", "aerial", frames, "--json")
@@ -56,7 +64,7 @@ def test_a_damaged_picture_is_named_once_and_counts_as_a_miss(cli, frames, tmp_p
 
 
 def test_odd_names_and_drawing_into_the_source_folder(cli, frames, tmp_path):
-    names = ['[b]"é 飞" 100%.JPG', os.fsdecode(b"caf\xe9.jpg"), "sub/0.jpg", "0.png"]
+    names = ['[b]"é 飞" 100%.JPG', os.fsdecode(b"caf\xe9.jpg"), "sub/0.jpg", "0.png", "n" * 250 + ".jpg"]
     (frames / "sub").mkdir()
     for name in names:
         (frames / name).write_bytes((frames / "0.jpg").read_bytes())
@@ -64,8 +72,8 @@ def test_odd_names_and_drawing_into_the_source_folder(cli, frames, tmp_path):
     for _ in range(2):
         assert cli("detect", frames, "--model", "aerial", "--draw", frames).returncode == 0
     records = {record["file_name"]: record for record in json.loads((tmp_path / "results.json").read_text())}
-    assert len({record["image_id"] for record in records.values()}) == len(list(frames.rglob("*.boxes.jpg"))) == 16
-    assert [records[name]["bbox"] for name in names] == [records["0.jpg"]["bbox"]] * 4
+    assert len({record["image_id"] for record in records.values()}) == len(list(frames.rglob("*.boxes.jpg"))) == 17
+    assert [records[name]["bbox"] for name in names] == [records["0.jpg"]["bbox"]] * 5
     assert all(path.read_bytes() == content for path, content in originals.items())
     x, y, _, height = np.round(records["0.jpg"]["bbox"]).astype(int)
     change = read_picture(frames / "0.boxes.jpg").astype(int) - read_picture(frames / "0.jpg")
@@ -83,7 +91,8 @@ def test_odd_names_and_drawing_into_the_source_folder(cli, frames, tmp_path):
         ("detect rtsp://me:secret@localhost/a --model aerial", "^Error: URLs are not supported. Give [a-z ]+.$"),
         ("detect frames/0.xml --model aerial", "^Error: frames/0.xml: is damaged or is no picture"),
         ("detect frames --model aerial --out frames/0.xml", "ends in .json"),
-        ("bench aerial frames --out frames/0.xml", "is also an input"),
+        ("bench aerial frames --out other.onnx", "ends in .json"),
+        ("detect results.json --model aerial", "is also an input"),
         ("bench aerial empty", "empty: holds no pictures"),
         ("evaluate empty results.json", "empty: holds no labels"),
         ("train empty --out m.onnx", "empty: holds no pictures"),

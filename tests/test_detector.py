@@ -100,12 +100,21 @@ def test_video_frames_are_numbered_and_timed(detector, flight, tmp_path):
     assert [result.time for result in results] == pytest.approx(np.arange(12) / 10)
 
 
-def test_a_cut_video_gives_its_good_frames_and_says_so(detector, flight, tmp_path):
-    video = film(flight, tmp_path / "cut.mp4", movflags="faststart")
-    video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
+@pytest.mark.parametrize(("suffix", "resumes_at"), [(".mp4", 1), (".mkv", 1), (".avi", 1), (".ts", 1), (".ts", 0.7)])
+def test_a_cut_or_holed_video_gives_its_good_frames_and_says_so(detector, flight, tmp_path, suffix, resumes_at):
+    video = film(flight, tmp_path / f"cut{suffix}", movflags="faststart")
+    assert [result.error for result in detector.stream(video)] == [None] * 12
+    content = video.read_bytes()
+    video.write_bytes(content[: int(len(content) * 0.45)] + content[int(len(content) * resumes_at) :])
     *good, last = detector.stream(video)
     assert 3 <= len(good) < 12
     assert f"after frame {len(good)}" in last.error
+
+
+@pytest.mark.parametrize("source", [0, None, [None]])
+def test_sources_that_are_no_frames_are_refused(detector, source):
+    with pytest.raises(LowhawkError, match="Give paths or RGB arrays"):
+        list(detector.stream(source))
 
 
 @pytest.mark.parametrize("options", [{"backend": "tpu"}, {"threads": 0}, {"min_score": 50}])

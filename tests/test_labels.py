@@ -124,7 +124,7 @@ def test_a_video_finds_gt_txt_and_keeps_only_labelled_frames(flight, tmp_path):
         (lambda at: (at / "3.xml").write_text(label((0.1, 0.1, 0.2, 0.3))), "in fractions of the frame"),
         (lambda at: (at / "3.xml").write_text(label(BOX, BOX)), "3.xml: has 2 objects"),
         (lambda at: (at / "3.xml").write_text(label()), "3.xml: has 0 objects"),
-        (lambda at: film(at, at / "v.mp4").with_suffix(".txt").write_text("13,1,5,5,9,9"), "v.mp4 has 12 frames"),
+        (lambda at: film(at, at / "v.mp4").with_suffix(".txt").write_text("13,1,5,5,9,9"), "v.mp4: has 12 frames"),
         (lambda at: [path.unlink() for path in at.iterdir()], "holds no pictures or videos"),
         (shutil.rmtree, "there is no such file or folder"),
     ],

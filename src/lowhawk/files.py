@@ -42,13 +42,18 @@ def fingerprint(path: Path) -> str:
     return digest.hexdigest()[:12]
 
 
-def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
-    """Refuse, before any long work, an output that can't be written or that would replace an input."""
+def check_output(path: Path, suffix: str, inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any long work, an output that can't be written or that would replace an input.
+
+    Insisting on the suffix keeps a slip of the hand from replacing a picture, a label or a model.
+    """
     if path.is_dir():
         raise LowhawkError(f"{path}: is a folder. Give the name of the file to write.")
     if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
         raise LowhawkError(f"{path}: is also an input, and would be overwritten. Choose another output.")
     if not _is_device(path):
+        if path.suffix.lower() != suffix:
+            raise LowhawkError(f"{path}: is the wrong kind of name for this output. Give one that ends in {suffix}.")
         check_output_folder(path.parent)
 
 

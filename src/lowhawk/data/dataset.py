@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,9 +12,9 @@ from lowhawk.data.annotation import Annotation
 from lowhawk.data.mot import read_mot
 from lowhawk.data.names import NameIndex, stem_of
 from lowhawk.data.voc import read_xml
-from lowhawk.errors import LowhawkError
+from lowhawk.errors import DamagedInputError, LowhawkError
 from lowhawk.files import PathLike
-from lowhawk.media.sources import NamedFile, list_files
+from lowhawk.media.sources import Frame, NamedFile, frames, list_files
 
 Data = PathLike | Iterable[PathLike]
 _MOT_SUFFIXES = (".txt", ".csv")
@@ -33,6 +33,15 @@ class Clip:
     @property
     def label_path(self) -> Path:
         return next(iter(self.frames.values())).origin
+
+    def shortfall(self, frames_read: int) -> str | None:
+        """A message if a video ended before its labels did, which not every container can tell by itself."""
+        if (last := max(number or 0 for number in self.frames)) <= frames_read:
+            return None
+        return (
+            f"{self.file.path}: has {frames_read} frames, but {self.label_path.name} labels frame {last}. "
+            "Check that the video is whole, and that the two belong together at the same frame rate."
+        )
 
     def targets(self) -> dict[int | None, Corners]:
         """The one target of each labelled frame. Refuses labels that have more or fewer."""
@@ -56,6 +65,19 @@ def read_dataset(data: Data) -> list[Clip]:
     for clip in clips:
         (_check_video if clip.file.is_video else _check_picture)(clip)
     return clips
+
+
+def labelled_frames(clip: Clip) -> Iterator[Frame]:
+    """The frames of a clip that have labels, then a damaged one if they could not all be read."""
+    count = 0
+    for frame in frames([clip.file]):
+        count += 1
+        if frame.number is None or frame.number in clip.frames:
+            yield frame
+        if frame.number is None:
+            return
+    if message := clip.shortfall(count):
+        yield Frame(clip.file, DamagedInputError(message))
 
 
 def read_truth(path: Path) -> list[Clip]:
@@ -114,7 +136,10 @@ def _pair(media: Sequence[NamedFile], labels: Sequence[NamedFile], suffix: str) 
             found[file] = [by_name[name] for name in (f"{folder}gt.txt", f"{folder}gt/gt.txt") if name in by_name]
     if bare := [file for file in media if not found[file]]:
         wanted = bare[0].path.with_suffix(suffix).name
-        raise LowhawkError(f"{bare[0].path}: has no label{_and_others(bare)}. Add {wanted}, or take the file out.")
+        raise LowhawkError(
+            f"{bare[0].path}: has no label{_and_others(bare)}. "
+            f"Add {wanted}, give a folder that holds the labels too, or take the file out."
+        )
     owners: dict[NamedFile, NamedFile] = {}
     for file, (label, *others) in found.items():
         if others:
@@ -157,9 +182,5 @@ def check_inside(annotation: Annotation, width: int, height: int) -> None:
 def _check_video(clip: Clip) -> None:
     from lowhawk.media.video import stated_length
 
-    last = max(number or 0 for number in clip.frames)
-    if (length := stated_length(clip.file.path)) and last > length:
-        raise LowhawkError(
-            f"{clip.label_path}: labels frame {last}, but {clip.file.name} has {length} frames. "
-            "Check that they belong together, at the same frame rate."
-        )
+    if (length := stated_length(clip.file.path)) and (message := clip.shortfall(length)):
+        raise LowhawkError(message)

@@ -79,7 +79,7 @@ def bench(
     clips = read_dataset(data)
     truth = targets_by_frame(clips)
     if out is not None:
-        check_output(Path(out), [model_path, *(path for clip in clips for path in (clip.file.path, clip.label_path))])
+        check_output(Path(out), ".json", [model_path])
     known = set(detector.card.training.fingerprints)
     trained_frames = sum(len(clip.frames) for clip in clips if fingerprint(clip.file.path) in known)
 
@@ -117,15 +117,20 @@ def _one_pass(
 ) -> dict[FrameKey, list[float]]:
     """Each frame's best box. Latencies are appended to `latencies`."""
     places = {clip.file: index for index, clip in enumerate(clips)}
-    found = {}
+    found: dict[FrameKey, list[float]] = {}
+    read: dict[int, int | None] = {}  # The last frame of each video; None for pictures and damaged files.
     for result in detector.stream(list(places)):
         assert result.file is not None
         index = places[result.file]
         progress.update("Benchmarking", index + 1, len(clips))
+        read[index] = result.frame
         if result.error:
             skips.add(result.error)
             continue
         latencies.append(result.latency_seconds)
         if result.boxes:
             found[index, result.frame] = result.boxes.best().xyxy[0].tolist()
+    for index, count in read.items():
+        if count and (message := clips[index].shortfall(count)):
+            skips.add(message)
     return found

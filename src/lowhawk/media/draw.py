@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
 from pathlib import Path
 
 import cv2
@@ -12,6 +14,7 @@ from lowhawk.files import write_bytes
 from lowhawk.media.pictures import Pixels
 from lowhawk.media.sources import DRAWN_SUFFIX
 
+_LONGEST_NAME_BYTES = 240
 _YELLOW, _BLACK = (255, 230, 0), (0, 0, 0)
 
 
@@ -33,6 +36,9 @@ def draw_boxes(picture: Pixels, boxes: Boxes) -> Pixels:
 
 def drawn_name(file_name: str, frame: int | None) -> str:
     """`a.jpg` gives `a.boxes.jpg`, `a.png` gives `a.png.boxes.jpg`, and a video gives a folder of frames."""
+    folder, slash, base = file_name.rpartition("/")
+    if len(raw := os.fsencode(base)) > _LONGEST_NAME_BYTES:  # With a suffix added, file systems would refuse it.
+        file_name = f"{folder}{slash}{base[:50]}-{hashlib.sha256(raw).hexdigest()[:12]}"
     stem = file_name.removesuffix(".jpg") if frame is None else f"{file_name}.frames/{frame:06}"
     return stem + DRAWN_SUFFIX
 

@@ -113,7 +113,7 @@ def list_media(path: Path) -> list[NamedFile]:
 def frames(source: Source) -> Iterator[Frame]:
     """Every frame of `source`, in order."""
     is_single = isinstance(source, str | os.PathLike) or (isinstance(source, np.ndarray) and source.ndim != 4)
-    items: Any = [source] if is_single else source
+    items: Any = [source] if is_single or not isinstance(source, Iterable) else source
     # A generator may refill one buffer, as camera loops do, while threads are still reading it.
     may_reuse = not isinstance(items, Sequence | np.ndarray)
     for item in items:
@@ -124,6 +124,10 @@ def frames(source: Source) -> Iterator[Frame]:
             is_listed = not is_single and not path.is_dir()  # If it is missing, it is skipped like a damaged one.
             for file in [NamedFile(path.parent, path.name)] if is_listed else list_media(path):
                 yield from _file_frames(file)
+        elif not hasattr(item, "__array__") and not hasattr(item, "__array_interface__"):
+            raise LowhawkError(
+                f"The source holds {item!r:.40}. Give paths or RGB arrays; for a camera, yield its frames."
+            )
         else:
             yield Frame(None, np.array(item) if may_reuse else np.asarray(item))
 

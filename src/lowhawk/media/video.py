@@ -16,31 +16,59 @@ from lowhawk.media.pictures import Pixels, check_pixel_count
 
 # A file can be a playlist that names other hosts.
 _LOCAL_ONLY = {"protocol_whitelist": "file"}
+_SLACK_FRAMES, _SLACK_SECONDS = 2, 0.25
 
 
 def read_video(path: Path) -> Iterator[tuple[float | None, Pixels]]:
     """Each upright frame, with its seconds from the first (None if the container has no timestamps).
 
-    A broken file yields its good frames, then raises `DamagedInputError`.
+    A broken file yields its frames up to the damage, then raises `DamagedInputError`. Going on past a
+    hole would give every later frame the wrong number, and so the wrong label.
     """
-    count, start, packets = 0, None, 0
-    converter = VideoReformatter()
+    count, start, converter = 0, None, VideoReformatter()
     with _opened(path) as container:
-        stream = container.streams.video[0]
         try:
-            for packet in container.demux(stream):
-                packets += packet.size > 0
-                for frame in packet.decode():
-                    start = frame.time if start is None else start
-                    pixels = converter.reformat(frame, format="rgb24").to_ndarray()
-                    upright = np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)), np.uint8)
-                    count += 1
-                    yield None if frame.time is None else frame.time - start, upright
-        except av.FFmpegError as error:
-            raise _broken(path, f"it breaks after frame {count}: {error.strerror}") from error
-        # AVI counts dropped frames too, so only MP4's count shows that the end is missing.
-        if count == 0 or ("mp4" in container.format.name and packets < stream.frames):
-            raise _broken(path, f"it ends after frame {count} of {stream.frames}")
+            for frame in _sound_frames(container):
+                start = frame.time if start is None else start
+                pixels = converter.reformat(frame, format="rgb24").to_ndarray()
+                upright = np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)), np.uint8)
+                count += 1
+                yield None if frame.time is None else frame.time - start, upright
+        except (av.FFmpegError, _LostDataError) as error:
+            cause = error.strerror if isinstance(error, av.FFmpegError) else error
+            raise _broken(path, f"it breaks after frame {count}: {cause}") from error
+    if count == 0:
+        raise _broken(path, "it has no frames")
+
+
+class _LostDataError(Exception):
+    """Damage that FFmpeg would conceal or pass over."""
+
+
+def _sound_frames(container: InputContainer) -> Iterator[av.VideoFrame]:
+    stream, packets, last_tick, end_seconds = container.streams.video[0], 0, 0, 0.0
+    for packet in container.demux():
+        if packet.pts is not None and packet.time_base:
+            end_seconds = max(end_seconds, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+        if packet.stream is not stream:
+            continue
+        if packet.size:
+            packets, last_tick = packets + 1, (packet.dts or 0) + (packet.duration or 1)
+        frames = stream.decode(None if packet.is_corrupt else packet)
+        for frame in frames:
+            if frame.is_corrupt:
+                raise _LostDataError("a frame is corrupt")
+            yield frame
+        if packet.is_corrupt:
+            raise _LostDataError("data is missing")
+    # Each container states its length in its own way. AVI counts dropped frames too.
+    kind = container.format.name
+    if (
+        ("mp4" in kind and packets < stream.frames)
+        or (kind == "avi" and last_tick + _SLACK_FRAMES < stream.frames)
+        or ("matroska" in kind and end_seconds + _SLACK_SECONDS < (container.duration or 0) / av.time_base)
+    ):
+        raise _LostDataError("it ends before its stated length")
 
 
 def stated_length(path: Path) -> int | None:

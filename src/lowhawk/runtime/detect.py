@@ -51,9 +51,7 @@ def detect(
     """
     model_path, files, out = find_model(model), list_media(Path(source)), Path(out)
     detector = Detector(model_path, backend=backend, threads=threads, min_score=min_score)
-    if out.suffix.lower() not in (".json", ""):
-        raise LowhawkError(f"{out}: results are written as JSON. Give a name that ends in .json.")
-    check_output(out, [model_path, Path(source)])
+    check_output(out, ".json", [model_path, Path(source)])
     if draw is not None:
         check_output_folder(Path(draw))
     skips, frames, numbered = Skips(progress), 0, _is_numbered(files)

@@ -68,11 +68,11 @@ class Detector:
     ) -> None:
         installed = installed_backends()
         if backend not in ("auto", *installed):
-            raise LowhawkError(f"The back end {backend!r} is not installed. Choose from: auto, {', '.join(installed)}.")
+            raise LowhawkError(f"There is no back end {backend!r} here. Choose from: auto, {', '.join(installed)}.")
         if threads is not None and threads < 1:
             raise LowhawkError(f"threads is {threads}. Give 1 or more.")
         if not 0 <= min_score <= 1:
-            raise LowhawkError(f"The least score is {min_score}. Give a number from 0 to 1.")
+            raise LowhawkError(f"min-score is {min_score}. Give a number from 0 to 1.")
         file = model if isinstance(model, ModelFile) else read_model(model)
         self.card = file.card
         self.threads = threads or usable_cores()

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lowhawk.data.dataset import Clip, check_inside
+from lowhawk.data.dataset import Clip, check_inside, labelled_frames
 from lowhawk.errors import DamagedInputError, LowhawkError
 from lowhawk.media.formats import upright_size
 from lowhawk.media.sources import Frame, frames
@@ -86,12 +86,7 @@ def load_split(
             Example.of(pixels, box, finder, from_video=frame.number is not None, compress=count >= room),
         )
 
-    labelled = (
-        (index, frame)
-        for index, clip in enumerate(clips)
-        for frame in frames([clip.file])
-        if frame.number in clip.frames or frame.number is None
-    )
+    labelled = ((index, frame) for index, clip in enumerate(clips) for frame in labelled_frames(clip))
     split, total = Split(), sum(map(len, targets))
     for count, (index, number, example) in enumerate(ordered_map(load, enumerate(labelled), usable_cores()), 1):
         progress.update("Loading", count, total)
@@ -103,8 +98,9 @@ def load_split(
             split.training.append(example)
             split.trained_on.add(index)
     if not split.training or not split.validation:
+        remedy = "Replace the damaged files" if skips.messages else "Add frames"
         raise LowhawkError(
             f"Of {total} labelled frames, {len(split.training)} are left to train on and {len(split.validation)} "
-            "to validate on, and each needs at least one. Add frames, or change --validation."
+            f"to validate on, and each needs at least one. {remedy}, or change --validation."
         )
     return split

@@ -72,10 +72,10 @@ def train(
         credits: The data's sources and terms, to store in the file.
     """
     started, out, budget, plan = time.monotonic(), Path(out), Budget(minutes, steps), find_recipe(recipe)
-    _check_options(out, seed, validation)
+    _check_options(seed, validation)
     clips = read_dataset(data)
     targets = [list(clip.targets().items()) for clip in clips]
-    check_output(out)
+    check_output(out, ".onnx")
     require_extra("train", "torch", "onnx", "safetensors")
     from lowhawk.training.checkpoint import Checkpoint, checkpoint_path, restore
     from lowhawk.training.export import export
@@ -144,9 +144,7 @@ def train(
     )
 
 
-def _check_options(out: Path, seed: int | None, validation: float | None) -> None:
-    if out.suffix.lower() != ".onnx":
-        raise LowhawkError(f"{out}: a model is an ONNX file. Give a name that ends in .onnx.")
+def _check_options(seed: int | None, validation: float | None) -> None:
     if seed is not None and not 0 <= seed < 2**32:
         raise LowhawkError(f"seed is {seed}. Give a whole number from 0 to {2**32 - 1}.")
     if validation is not None and not 0 < validation < 1:
