@@ -31,7 +31,7 @@ class DemoSummary:
 
 def demo(out: PathLike = "lowhawk-demo", *, minutes: float = 1.0, progress: Progress = SILENT) -> DemoSummary:
     """Draw two synthetic flights in `out`, train on one for `minutes`, then detect and score on the other."""
-    require_extra("train", "torch", "onnx", "safetensors")
+    require_extra("train")
     from lowhawk.training.checkpoint import checkpoint_path
 
     folder = Path(out)

@@ -13,7 +13,7 @@ from torch import Tensor
 from lowhawk.boxes import Floats
 from lowhawk.errors import LowhawkError
 from lowhawk.networks.modules import ModuleRunner, NetworkModule
-from lowhawk.networks.recipes import Recipe, whole_cells
+from lowhawk.networks.recipes import Augmentation, Recipe, whole_cells
 from lowhawk.runtime import views
 from lowhawk.runtime.architecture import FindZoom
 from lowhawk.runtime.find_zoom import FindZoomPipeline
@@ -92,22 +92,21 @@ class Learner:
     def step(self, number: int, progress: float) -> float:
         """Learn from batch `number`. Returns the finder's loss on it, plus the zoom network's on the one before."""
         rng = np.random.default_rng((self._seed, number))
-        batch, pictures = self._views(rng, gentle=self._is_gentle(progress))
+        gentle = progress >= 1 - self.recipe.gentle_share
+        settings = self.recipe.gentle if gentle else self.recipe.augmentation
+        batch, pictures = self._views(rng, settings, whole=gentle)
         loss, decoys = self._find(batch, pictures, rng)
         zoom_loss = self._zoom_loss()
-        self._zoom_step = self._zoom_thread.submit(self._teach_zoom, batch, decoys, rng, progress)
+        self._zoom_step = self._zoom_thread.submit(self._teach_zoom, batch, decoys, settings.any_target, rng, progress)
         return self._descend("finder", loss, progress) + zoom_loss
 
-    def _is_gentle(self, progress: float) -> bool:
-        return progress >= 1 - self.recipe.gentle_share
-
-    def _views(self, rng: Generator, *, gentle: bool) -> tuple[list[View], Tensor]:
+    def _views(self, rng: Generator, settings: Augmentation, *, whole: bool) -> tuple[list[View], Tensor]:
         recipe, finder = self.recipe, self.recipe.design.finder
-        share, settings = (1.0, recipe.gentle) if gentle else (recipe.view_share, recipe.augmentation)
+        share = 1.0 if whole else recipe.view_share
         width, height = whole_cells(finder.width * share), whole_cells(finder.height * share)
         size = width * views.WORKING_SCALE, height * views.WORKING_SCALE
         # Whole frames come in smaller batches, so that a step costs about the same.
-        drawn = self._draw(recipe.batch // 2 if gentle else recipe.batch, rng)
+        drawn = self._draw(recipe.batch // 2 if whole else recipe.batch, rng)
         batch = [random_view(self._examples[index], self._cutouts, size, settings, rng) for index in drawn]
         canvases = np.empty((len(batch), height, width, 3), np.uint8)
         for view, canvas in zip(batch, canvases, strict=True):
@@ -126,9 +125,10 @@ class Learner:
         decoys = losses.boxes_at(maps.detach(), torch.arange(len(batch), device=self._device), cells, self._stride)
         return loss, decoys.nan_to_num().cpu().numpy().astype(np.float64)
 
-    def _teach_zoom(self, batch: Sequence[View], decoys: Floats, rng: Generator, progress: float) -> float:
+    def _teach_zoom(
+        self, batch: Sequence[View], decoys: Floats, any_target: float, rng: Generator, progress: float
+    ) -> float:
         recipe = self.recipe
-        any_target = (recipe.gentle if self._is_gentle(progress) else recipe.augmentation).any_target
         crops = draw_crops(batch, recipe.crops // len(batch), any_target, decoys, recipe.design.zoom, rng)
         values = self.modules["zoom"].train()(torch.from_numpy(crops.pixels).to(self._device)).flatten(1)
         loss = losses.zoom_loss(values, self._floats(crops.truth), self._floats(crops.is_target))

@@ -76,7 +76,7 @@ def train(
     clips = read_dataset(data)
     targets = [list(clip.targets().items()) for clip in clips]
     check_output(out, ".onnx")
-    require_extra("train", "torch", "onnx", "safetensors")
+    require_extra("train")
     from lowhawk.training.checkpoint import Checkpoint, checkpoint_path, restore
     from lowhawk.training.export import export
     from lowhawk.training.learner import Learner, find_device
