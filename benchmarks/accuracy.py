@@ -19,7 +19,7 @@ from common import in_fold, is_held_out, parser, split_dac
 import lowhawk
 from lowhawk.boxes import paired_iou
 from lowhawk.cli.progress import ConsoleProgress
-from lowhawk.data.voc import read_xml
+from lowhawk.data.dataset import read_dataset
 from lowhawk.networks.graph import build_graph
 from lowhawk.networks.packing import pack
 
@@ -41,7 +41,8 @@ def float_twin(path: Path) -> lowhawk.Detector:
 
 
 def ious(detector: lowhawk.Detector, folder: Path) -> np.ndarray:
-    pairs = [(r.boxes.xyxy[0], read_xml(r.path.with_suffix(".xml")).corners[0]) for r in detector.stream(folder)]
+    targets = {clip.file.name: clip.targets()[None] for clip in read_dataset(folder)}
+    pairs = [(r.boxes.xyxy[0], targets[r.file_name]) for r in detector.stream(folder)]
     return paired_iou(*zip(*pairs, strict=True))
 
 

@@ -2,8 +2,24 @@ from fractions import Fraction
 
 import av
 
-from lowhawk.data.voc import read_xml
+from lowhawk.data.reading import Reading, read_labels
 from lowhawk.media.pictures import read_picture
+from lowhawk.objects import Kind
+
+
+def read(path, **how):
+    return read_labels(path, Reading(**how))
+
+
+def rows(labels):
+    """Each object as (picture, class, corners, kind)."""
+    objects = labels.objects
+    return [
+        (str(labels.pictures[picture]), str(labels.classes[name]), tuple(corners), Kind(kind).name)
+        for picture, name, corners, kind in zip(
+            objects.pictures, objects.labels, objects.xyxy.round(6).tolist(), objects.kinds, strict=True
+        )
+    ]
 
 
 def label(*boxes, size=(640, 360)):
@@ -29,7 +45,7 @@ def film(flight, path, unlabelled=(), **options):
     count = len(list(flight.glob("*.jpg")))
     path.parent.mkdir(exist_ok=True)
     write_video(path, [read_picture(flight / f"{index}.jpg") for index in range(count)], **options)
-    boxes = {index + 1: read_xml(flight / f"{index}.xml").corners[0] for index in range(count)}
+    boxes = {index + 1: read(flight / f"{index}.xml").objects.xyxy[0] for index in range(count)}
     rows = [f"{n},1,{a + 1},{b + 1},{c - a},{d - b},1\n" for n, (a, b, c, d) in boxes.items() if n not in unlabelled]
     path.with_suffix(".txt").write_text("".join(rows))
     return path

@@ -2,15 +2,10 @@ import re
 import shutil
 
 import pytest
-from helpers import film, label
-from hypothesis import given
-from hypothesis import strategies as st
+from helpers import film, label, read, rows
 
 from lowhawk import LowhawkError
-from lowhawk.data.annotation import Annotation
 from lowhawk.data.dataset import read_dataset
-from lowhawk.data.mot import read_mot
-from lowhawk.data.voc import read_xml, write_xml
 
 BOX = (10, 20, 50.5, 100)
 XML = label(BOX)
@@ -32,7 +27,7 @@ XML = label(BOX)
 )
 def test_xml_as_people_save_it(tmp_path, content):
     (path := tmp_path / "a.xml").write_bytes(content)
-    assert read_xml(path) == Annotation(path, (BOX,), ("x",), (640, 360))
+    assert (rows(read(path)), read(path).pictures[0].size) == ([("a.jpg", "x", BOX, "PLAIN")], (640, 360))
 
 
 @pytest.mark.parametrize(
@@ -45,20 +40,13 @@ def test_xml_as_people_save_it(tmp_path, content):
         (XML.replace("<ymax>100</ymax>", ""), "object 1: <ymax> is missing"),
         (XML.replace("50.5", "nan"), "object 1: <xmax> is 'nan'"),
         (XML.replace("50.5", "1,050"), "object 1: <xmax> is '1,050'"),
-        (XML.replace("50.5", "5"), "the box is -5 wide and 80 high"),
+        (XML.replace("50.5", "5"), "is -5 wide and 80 high"),
     ],
 )
 def test_broken_xml(tmp_path, content, message):
     (tmp_path / "a.xml").write_text(content)
     with pytest.raises(LowhawkError, match=r"a\.xml.*" + re.escape(message)):
-        read_xml(tmp_path / "a.xml")
-
-
-@given(st.text(st.characters(categories=("L", "P", "S")), min_size=1), st.integers(0, 9999), st.integers(1, 9999))
-def test_xml_round_trip(tmp_path_factory, name, corner, side):
-    path = tmp_path_factory.getbasetemp() / "round.xml"
-    write_xml(annotation := Annotation(path, ((corner, 0, corner + side, 0.5),), (name,), (9, 9)))
-    assert read_xml(path) == annotation
+        read(tmp_path / "a.xml")
 
 
 @pytest.mark.parametrize(
@@ -74,7 +62,7 @@ def test_xml_round_trip(tmp_path_factory, name, corner, side):
 )
 def test_mot_as_people_save_it_counts_pixels_from_one(tmp_path, content):
     (tmp_path / "a.txt").write_bytes(content.encode())
-    assert {frame: found.corners for frame, found in read_mot(tmp_path / "a.txt").items()} == {3: (BOX,)}
+    assert rows(read(tmp_path / "a.txt")) == [("a.txt, frame 3", "object", BOX, "PLAIN")]
 
 
 @pytest.mark.parametrize(
@@ -91,7 +79,7 @@ def test_mot_as_people_save_it_counts_pixels_from_one(tmp_path, content):
 def test_broken_mot(tmp_path, content, message):
     (tmp_path / "a.txt").write_bytes(content)
     with pytest.raises(LowhawkError, match=r"a\.txt.*" + re.escape(message)):
-        read_mot(tmp_path / "a.txt")
+        read(tmp_path / "a.txt")
 
 
 def test_labels_are_found_across_folders_letter_case_and_unicode_forms(flight, tmp_path):

@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from lowhawk.boxes import Boxes
+    from lowhawk.data.convert import convert
     from lowhawk.errors import LowhawkError
+    from lowhawk.evaluation.arrays import average_precision
+    from lowhawk.evaluation.evaluate import evaluate
     from lowhawk.measure.bench import bench
-    from lowhawk.measure.evaluate import evaluate
+    from lowhawk.objects import Objects
     from lowhawk.progress import Progress
     from lowhawk.runtime.detect import detect
     from lowhawk.runtime.detector import Detector, Result
@@ -22,9 +25,12 @@ __all__ = [
     "Boxes",
     "Detector",
     "LowhawkError",
+    "Objects",
     "Progress",
     "Result",
+    "average_precision",
     "bench",
+    "convert",
     "demo",
     "detect",
     "evaluate",
@@ -37,12 +43,15 @@ _HOMES = {
     "Boxes": "boxes",
     "Detector": "runtime.detector",
     "LowhawkError": "errors",
+    "Objects": "objects",
     "Progress": "progress",
     "Result": "runtime.detector",
+    "average_precision": "evaluation.arrays",
     "bench": "measure.bench",
+    "convert": "data.convert",
     "demo": "tour",
     "detect": "runtime.detect",
-    "evaluate": "measure.evaluate",
+    "evaluate": "evaluation.evaluate",
     "read_model": "runtime.model_file",
     "train": "training.run",
 }

@@ -1,6 +1,7 @@
 """The errors that lowhawk raises on purpose."""
 
 import importlib.util
+from collections.abc import Collection
 
 _EXTRAS = {"train": ("torch", "onnx", "safetensors")}
 
@@ -20,3 +21,10 @@ def require_extra(extra: str) -> None:
             f"This needs {', '.join(missing)}, which the base install leaves out. "
             f'In lowhawk\'s source folder, run: pip install ".[{extra}]"'
         )
+
+
+def check_choice(what: str, value: str, choices: Collection[str]) -> str:
+    """The value, or a refusal that lists the choices."""
+    if value not in choices:
+        raise LowhawkError(f"{what} can't be {value!r}. Choose from: {', '.join(choices)}.")
+    return value

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
+import gc
 import os
-import secrets
 import shutil
-import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,20 +17,44 @@ PathLike = str | os.PathLike[str]
 MEGABYTE = 1_000_000
 
 
-def read_bytes(path: Path, limit_mb: int, error: type[LowhawkError] = LowhawkError) -> bytes:
-    """A whole file, or `error` if it can't be read or is over the limit."""
+def optional_path(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path)
+
+
+@contextmanager
+def open_within(path: Path, limit_mb: int, error: type[LowhawkError] = LowhawkError) -> Iterator[BufferedReader]:
+    """A file to read, or `error` if it can't be read or is over the limit."""
     try:
-        with open(path, "rb", buffering=0) as file:
+        with open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size
             if size > limit_mb * MEGABYTE:
                 raise error(f"{path}: is {size // MEGABYTE:,} MB, over the limit of {limit_mb} MB. Check the path.")
-            return file.readall()
+            yield file
     except OSError as cause:
         raise error(f"{path}: can't be read ({cause.strerror}). Check the path and its permissions.") from cause
 
 
+def read_bytes(path: Path, limit_mb: int, error: type[LowhawkError] = LowhawkError) -> bytes:
+    with open_within(path, limit_mb, error) as file:
+        return file.read()
+
+
+@contextmanager
+def paused_collector() -> Iterator[None]:
+    """Reading makes millions of objects and no cycles, and Python's collector would scan them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def fingerprint(path: Path) -> str:
     """A short hash of a file's content, to know it again under any name. Empty if it can't be read."""
+    import hashlib
+
     digest = hashlib.sha256()
     try:
         with open(path, "rb") as file:
@@ -61,7 +84,9 @@ def check_output_folder(folder: Path) -> None:
     """Make a folder, or refuse if files can't be written there."""
     with _writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        probe = _partial(folder / "probe")
+        probe.touch()
+        probe.unlink()
 
 
 @contextmanager
@@ -77,7 +102,7 @@ def atomic_writer(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
             return
         target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".lowhawk-{secrets.token_hex(6)}.part")
+        partial = _partial(target)
         try:
             with open(partial, "xb") as file:
                 if target.exists():
@@ -94,6 +119,32 @@ def atomic_writer(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 def write_bytes(path: Path, content: bytes, *, durable: bool = True) -> None:
     with atomic_writer(path, durable=durable) as file:
         file.write(content)
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Fill a new or empty folder, all at once."""
+    with _writing(folder):
+        target = folder.resolve()
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise LowhawkError(f"{folder}: is there already, and is no empty folder. Choose a new one.")
+        partial = _partial(target)
+        try:
+            for parent in {partial, *((partial / name).parent for name in files)}:
+                parent.mkdir(parents=True, exist_ok=True)
+            for name, content in files.items():
+                with open(partial / name, "xb") as file:
+                    file.write(content)
+            if target.exists():  # It may be someone's working folder, which must stay the same one.
+                for child in partial.iterdir():
+                    child.rename(target / child.name)
+            else:
+                partial.rename(target)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+
+def _partial(target: Path) -> Path:
+    return target.with_name(f".lowhawk-{os.urandom(6).hex()}.part")
 
 
 def _is_device(path: Path) -> bool:

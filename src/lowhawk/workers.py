@@ -6,7 +6,7 @@ import math
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -20,6 +20,14 @@ _LONGEST_WAIT_SECONDS = 0.002
 def usable_cores() -> int:
     """The cores that this process may run on, which `taskset` can make fewer than the machine's."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_parts(work: Callable[[Item], Outcome], parts: Sequence[Item]) -> list[Outcome]:
+    """The outcomes for a few large parts of a job, on all cores. One part starts no thread."""
+    if len(parts) < 2 or usable_cores() < 2:
+        return list(map(work, parts))
+    with ThreadPoolExecutor(usable_cores(), "lowhawk") as pool:
+        return list(pool.map(work, parts))
 
 
 def ordered_map(work: Callable[[Item], Outcome], items: Iterable[Item], threads: int) -> Iterator[Outcome]:

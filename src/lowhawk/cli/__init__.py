@@ -13,6 +13,7 @@ import typer
 
 import lowhawk
 from lowhawk.cli.bench import bench
+from lowhawk.cli.data import convert
 from lowhawk.cli.demo import demo
 from lowhawk.cli.detect import detect
 from lowhawk.cli.evaluate import evaluate
@@ -30,6 +31,9 @@ app = typer.Typer(
 )
 for command in (demo, train, detect, evaluate, bench):
     app.command()(command)
+data = typer.Typer(help="Work on label files.", no_args_is_help=True)
+data.command()(convert)
+app.add_typer(data, name="data")
 
 
 def _show_version(wanted: bool) -> None:

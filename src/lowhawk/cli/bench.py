@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import lowhawk
-from lowhawk.cli.evaluate import accuracy_rows
-from lowhawk.cli.options import MODEL_HELP, AsJson, Backend, Threads
+from lowhawk.cli.options import DATA_HELP, MODEL_HELP, AsJson, Backend, Threads
 from lowhawk.cli.output import finish, tell
 from lowhawk.cli.progress import ConsoleProgress
 
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 
 def bench(
     model: Annotated[str, Argument(help=MODEL_HELP)],
-    data: Annotated[list[Path], Argument(help="Folders of pictures with XML labels, or videos with MOT labels.")],
+    data: Annotated[list[Path], Argument(help=DATA_HELP)],
     out: Annotated[Path | None, Option(help="A JSON file to record the run in.")] = None,
     backend: Backend = "auto",
     threads: Threads = None,
@@ -35,7 +34,10 @@ def bench(
 
 
 def bench_rows(run: BenchRun) -> dict[str, str]:
-    return accuracy_rows(run) | {
+    return {
+        "Mean IoU": f"{run.iou:.4f} ({run.protocol} protocol, continuous pixels)",
+        "Hit rate": f"{run.hit_rate:.1%} of frames at IoU 0.5 or more",
+        "Frames": f"{run.frames:,}" + (f", of which {run.missed:,} had no box and count as 0" * (run.missed > 0)),
         "Speed": f"{run.fps:,.0f} FPS from file to box ({run.backend}, threads: {run.threads})",
         "Latency": f"p50 {run.latency_p50_ms:.2f} ms, p99 {run.latency_p99_ms:.2f} ms",
         "Peak memory": "not measured" if run.peak_memory_mb is None else f"{run.peak_memory_mb:,.0f} MB",

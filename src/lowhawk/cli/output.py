@@ -7,10 +7,13 @@ import json
 import os
 import re
 import sys
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from lowhawk.pages.table import Table
 
 SOME_SKIPPED, REFUSED = 1, 2
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -29,7 +32,7 @@ def finish(summary: Any, as_json: bool, rows: Mapping[str, str], *remarks: str) 
     """Print a job's summary as JSON or as labelled rows, and exit with 1 if it skipped any input."""
     skipped = getattr(summary, "skipped", ())
     if as_json:
-        print(json.dumps(dataclasses.asdict(summary), default=os.fspath))
+        print(json.dumps(summary, default=_as_json))
     else:
         rows = {**rows, "Skipped": f"{len(skipped)}, named above"} if skipped else rows
         width = max(map(len, rows))
@@ -37,3 +40,22 @@ def finish(summary: Any, as_json: bool, rows: Mapping[str, str], *remarks: str) 
         print(*map(plain, [*lines, "", *remarks] if remarks else lines), sep="\n")
     if skipped:
         raise typer.Exit(SOME_SKIPPED)
+
+
+def _as_json(value: Any) -> object:
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return os.fspath(value)
+
+
+def print_tables(heading: str, tables: Iterable[Table], *remarks: str) -> None:
+    lines = [heading]
+    for table in tables:
+        rows = [[plain(cell) for cell in row] for row in ([table.headings] if table.headings else []) + [*table.rows]]
+        widths = [max(len(row[at]) for row in rows if at < len(row)) for at in range(max(map(len, rows)))]
+        lines += ["", table.title]
+        for name, *cells in rows:
+            figures = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=False))
+            lines.append("  ".join(["", name.ljust(widths[0]), *figures]))
+        lines += [f"  {table.remark}"] if table.remark else []
+    print(*map(plain, [*lines, "", *remarks]), sep="\n")

@@ -6,13 +6,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 import lowhawk
-from lowhawk.cli.options import AsJson
+from lowhawk.cli.options import DATA_HELP, AsJson
 from lowhawk.cli.output import finish, tell
 from lowhawk.cli.progress import ConsoleProgress
 
 
 def train(
-    data: Annotated[list[Path], Argument(help="Folders of pictures with XML labels, or videos with MOT labels.")],
+    data: Annotated[list[Path], Argument(help=DATA_HELP)],
     out: Annotated[Path, Option(help="The .onnx file to write.")],
     recipe: Annotated[str, Option(help="The design to train.")] = "aerial",
     minutes: Annotated[

@@ -3,29 +3,44 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from lowhawk.boxes import Corners
-from lowhawk.data.annotation import Annotation
-from lowhawk.data.mot import read_mot
-from lowhawk.data.names import NameIndex, stem_of
-from lowhawk.data.voc import read_xml
+from lowhawk.data.labels import Size
+from lowhawk.data.pairing import and_others, rescaled, with_nearby_media, with_sizes
+from lowhawk.data.reading import Reading, read_labels
+from lowhawk.data.same_classes import with_regions
+from lowhawk.data.targets import check_target
 from lowhawk.errors import DamagedInputError, LowhawkError
 from lowhawk.files import PathLike
-from lowhawk.media.sources import Frame, NamedFile, frames, list_files
+from lowhawk.media.listing import NamedFile, list_files, natural_order
+from lowhawk.media.sources import Frame, frames
+from lowhawk.objects import Kind
 
 Data = PathLike | Iterable[PathLike]
-_MOT_SUFFIXES = (".txt", ".csv")
+
+
+@dataclass(frozen=True, slots=True)
+class Annotation:
+    """The objects to find in one frame.
+
+    Attributes:
+        origin: The label file.
+        names: Each object's class, or "" where the format has none.
+        size: The picture's, if the label states it.
+    """
+
+    origin: Path
+    corners: tuple[Corners, ...]
+    names: tuple[str, ...]
+    size: Size | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Clip:
-    """A picture or a video, with its labels by frame number. A picture's one frame has the number None.
-
-    `file` is the label itself where labels are read without their pictures.
-    """
+    """A picture or a video, with its labels by frame number. A picture's one frame has the number None."""
 
     file: NamedFile
     frames: Mapping[int | None, Annotation]
@@ -46,22 +61,22 @@ class Clip:
     def targets(self) -> dict[int | None, Corners]:
         """The one target of each labelled frame. Refuses labels that have more or fewer."""
         for number, annotation in self.frames.items():
-            if len(annotation.corners) != 1:
-                place = f"{annotation.origin}" + (f", frame {number}" if number else "")
-                raise LowhawkError(
-                    f"{place}: has {len(annotation.corners)} objects, and this task has one target in each frame. "
-                    "Label that target alone, or take the frame out."
-                )
+            check_target(annotation.corners, annotation.origin, self.file.name, number)
         return {number: annotation.corners[0] for number, annotation in self.frames.items()}
 
 
-def read_dataset(data: Data) -> list[Clip]:
-    """Every picture and video under one or more paths, with its labels checked against its header."""
+def read_dataset(data: Data, usual_split: str = "val") -> list[Clip]:
+    """Every picture and video under one or more paths, with its labels checked against its header.
+
+    `usual_split` is the part to take from a data.yaml.
+    """
     paths = [data] if isinstance(data, str | os.PathLike) else list(data)
     if not paths:
         raise LowhawkError("No data was given. Name a folder of labelled pictures or videos.")
     # A folder that is named twice must not put a frame on both sides of a validation split.
-    clips = list({clip.file.path.absolute(): clip for path in paths for clip in _read_labelled(Path(path))}.values())
+    clips = list(
+        {clip.file.path.absolute(): clip for path in paths for clip in _read_clips(Path(path), usual_split)}.values()
+    )
     for clip in clips:
         (_check_video if clip.file.is_video else _check_picture)(clip)
     return clips
@@ -80,79 +95,30 @@ def labelled_frames(clip: Clip) -> Iterator[Frame]:
         yield Frame(clip.file, DamagedInputError(message))
 
 
-def read_truth(path: Path) -> list[Clip]:
-    """The labels under a path. XML labels need no pictures, and a MOT file named by itself needs no video."""
-    files = list_files(path)
-    if not path.is_dir() and files[0].suffix in _MOT_SUFFIXES:
-        return [Clip(files[0], dict(read_mot(path).items()))]
-    labels = [file for file in files if file.suffix == ".xml"]
-    if any(file.is_media for file in files):
-        clips, labels = _read_media(path, files)
-    elif labels:
-        clips = []
-    else:
-        raise LowhawkError(f"{path}: holds no labels. Give a folder of XML files, or a MOT text file.")
-    return clips + [Clip(file, {None: read_xml(file.path)}) for file in labels]
-
-
-def _read_labelled(path: Path) -> list[Clip]:
-    clips, spare = _read_media(path, list_files(path))
-    if spare:
-        raise LowhawkError(f"{spare[0].path}: has no picture{_and_others(spare)}. Add the picture or remove the label.")
-    return clips
-
-
-def _read_media(path: Path, files: Sequence[NamedFile]) -> tuple[list[Clip], list[NamedFile]]:
-    """The pictures and videos among `files` with their labels, and the XML labels that are left over."""
-    media = [file for file in files if file.is_media]
-    if not media:
-        raise LowhawkError(f"{path}: holds no pictures or videos. Give pictures with XML labels, or videos with MOT.")
-    if not path.is_dir():
-        files = [NamedFile(path.parent, near.name) for near in path.parent.iterdir() if near.stem in (path.stem, "gt")]
-    xml = [file for file in files if file.suffix == ".xml"]
-    pictures, videos = ([file for file in media if file.is_video == wanted] for wanted in (False, True))
-    picture_labels = _pair(pictures, xml, ".xml")
-    # Cameras put XML files of their own beside videos, so only a picture folder's count as labels.
-    spare = sorted(set(xml) - set(picture_labels.values())) if pictures else []
-    texts = [file for file in files if file.suffix in _MOT_SUFFIXES]
-    video_labels = _pair(videos, texts, ".txt")
-    clips = [
-        Clip(file, dict(read_mot(video_labels[file].path).items()))
-        if file.is_video
-        else Clip(file, {None: read_xml(picture_labels[file].path)})
-        for file in media
-    ]
-    return clips, spare
-
-
-def _pair(media: Sequence[NamedFile], labels: Sequence[NamedFile], suffix: str) -> dict[NamedFile, NamedFile]:
-    """Each picture's or video's own label."""
-    index = NameIndex((stem_of(label.name), label) for label in labels)
-    by_name = {label.name: label for label in labels}
-    found = {file: index.find(stem_of(file.name)) for file in media}
-    for file in media:
-        if file.is_video and not found[file]:  # MOTChallenge's layout: one video, with gt.txt beside it.
-            folder = file.name[: file.name.rfind("/") + 1]
-            found[file] = [by_name[name] for name in (f"{folder}gt.txt", f"{folder}gt/gt.txt") if name in by_name]
-    if bare := [file for file in media if not found[file]]:
-        wanted = bare[0].path.with_suffix(suffix).name
+def _read_clips(path: Path, usual_split: str) -> list[Clip]:
+    if path.is_dir() and not list_files(path):
+        raise LowhawkError(f"{path}: holds no pictures or videos. Give a folder of labelled ones.")
+    labels = with_regions(with_nearby_media(read_labels(path, Reading(usual_split=usual_split))).selected(), ())
+    if missing := [picture for picture in labels.pictures if picture.file is None]:
+        named = "" if missing[0].origin.stem == Path(missing[0].name).stem else f" {missing[0]}"
         raise LowhawkError(
-            f"{bare[0].path}: has no label{_and_others(bare)}. "
-            f"Add {wanted}, give a folder that holds the labels too, or take the file out."
+            f"{missing[0].origin}: has no picture{named}{and_others(len(missing))}. "
+            "Put it beside the labels or in a folder called images, or remove the label."
         )
-    owners: dict[NamedFile, NamedFile] = {}
-    for file, (label, *others) in found.items():
-        if others:
-            raise LowhawkError(f"{file.path}: both {label.name} and {others[0].name} could be its label. Keep one.")
-        if owners.setdefault(label, file) != file:
-            raise LowhawkError(
-                f"{label.path}: could label both {owners[label].name} and {file.name}. Give each a label of its own."
-            )
-    return {file: label for label, file in owners.items()}
-
-
-def _and_others(files: Sequence[NamedFile]) -> str:
-    return f" (nor do {len(files) - 1} more)" if len(files) > 1 else ""
+    if labels.is_relative:
+        labels = with_sizes(labels, None)
+        # A damaged picture has no size. It is named and skipped when its turn comes.
+        labels = labels.replace(pictures=[item._replace(size=item.size or (100, 100)) for item in labels.pictures])
+        labels = rescaled(labels, relative=False)
+    labels = labels.keeping(labels.objects.kinds <= Kind.DIFFICULT)
+    corners, names = labels.objects.xyxy.tolist(), [labels.classes[at].name or "" for at in labels.objects.labels]
+    clips: dict[NamedFile, dict[int | None, Annotation]] = {}
+    for picture, rows in zip(labels.pictures, labels.rows_by_picture(), strict=True):
+        if picture.file and (rows or picture.frame is None):
+            own = tuple(tuple(corners[row]) for row in rows), tuple(names[row] for row in rows)
+            frame = picture.frame if picture.file.is_video else None
+            clips.setdefault(picture.file, {})[frame] = Annotation(picture.origin, *own, picture.size)
+    return [Clip(file, clips[file]) for file in sorted(clips, key=lambda file: natural_order(file.name))]
 
 
 def _check_picture(clip: Clip) -> None:

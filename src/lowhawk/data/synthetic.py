@@ -9,8 +9,9 @@ import numpy as np
 from numpy.random import Generator
 
 from lowhawk.boxes import Corners
-from lowhawk.data.annotation import Annotation
-from lowhawk.data.voc import write_xml
+from lowhawk.data.formats.voc import write_voc
+from lowhawk.data.labels import Picture, Shape, from_shapes
+from lowhawk.files import write_bytes
 from lowhawk.media.draw import save_jpeg
 from lowhawk.media.pictures import Pixels
 
@@ -30,6 +31,7 @@ def draw_flight(folder: Path, frames: int, seed: int) -> None:
     rng = np.random.default_rng(seed)
     land = _draw_land(rng)
     phases = rng.uniform(0, 2 * np.pi, 5)
+    labelled = []
     for index in range(frames):
         east, south, climb, sway, bob = np.sin(phases + index * np.array([0.031, 0.047, 0.11, 0.23, 0.17]))
         zoom = 1.3 ** float(climb)
@@ -40,7 +42,9 @@ def draw_flight(folder: Path, frames: int, seed: int) -> None:
             _draw_walker(frame, x, y, 40 * zoom, _OTHER_JACKETS[rng.integers(len(_OTHER_JACKETS))], rng)
         box = _draw_walker(frame, WIDTH * (0.5 + 0.36 * sway), HEIGHT * (0.56 + 0.3 * bob), 40 * zoom, _RED, rng)
         save_jpeg(folder / f"{index}.jpg", frame)
-        write_xml(Annotation(folder / f"{index}.xml", (box,), ("walker",), (WIDTH, HEIGHT)))
+        labelled.append((Picture(f"{index}.jpg", folder, size=(WIDTH, HEIGHT)), [Shape("", "walker", box)]))
+    for name, content in write_voc(from_shapes(folder, "voc", labelled)).items():
+        write_bytes(folder / name, content, durable=False)
 
 
 def _draw_land(rng: Generator) -> Pixels:

@@ -14,13 +14,15 @@ import numpy as np
 
 from lowhawk.data.dataset import Clip, Data, read_dataset
 from lowhawk.files import PathLike, check_output, fingerprint, write_bytes
-from lowhawk.measure.evaluate import FrameKey, targets_by_frame
 from lowhawk.measure.memory import peak_memory_mb
 from lowhawk.metrics.dac import score_dac
 from lowhawk.progress import SILENT, Progress
 from lowhawk.runtime.detector import Detector
 from lowhawk.runtime.model_file import find_model
 from lowhawk.skips import Skips
+
+FrameKey = tuple[int, int | None]
+"""A clip's index, and the frame's number in it."""
 
 FORMAT_VERSION = 1
 _SHORTEST_RUN_SECONDS = 1.0
@@ -77,7 +79,7 @@ def bench(
     model_path = find_model(model)
     detector = Detector(model_path, backend=backend, threads=threads)
     clips = read_dataset(data)
-    truth = targets_by_frame(clips)
+    truth = {(index, number): box for index, clip in enumerate(clips) for number, box in clip.targets().items()}
     if out is not None:
         check_output(Path(out), ".json", [model_path])
     known = set(detector.card.training.fingerprints)
@@ -93,12 +95,17 @@ def bench(
         passes, seconds = passes + 1, time.perf_counter() - started
 
     p50, p99 = (1000 * np.percentile(latencies, (50, 99))).tolist()
+    score = score_dac(truth, found)
     run = BenchRun(
         model=str(model),
         model_fingerprint=fingerprint(model_path),
         backend=detector.backend,
         threads=detector.threads,
-        **asdict(score_dac(truth, found)),
+        protocol=score.protocol,
+        frames=score.frames,
+        missed=score.missed,
+        iou=score.iou,
+        hit_rate=score.hit_rate,
         trained_frames=trained_frames,
         fps=len(latencies) / seconds,
         passes=passes,

@@ -11,8 +11,8 @@ import simplejpeg
 
 from lowhawk.boxes import Boxes
 from lowhawk.files import write_bytes
+from lowhawk.media.listing import DRAWN_SUFFIX
 from lowhawk.media.pictures import Pixels
-from lowhawk.media.sources import DRAWN_SUFFIX
 
 _LONGEST_NAME_BYTES = 240
 _YELLOW, _BLACK = (255, 230, 0), (0, 0, 0)

@@ -7,9 +7,11 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pillow_heif
+from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from lowhawk.errors import DamagedInputError
@@ -45,6 +47,21 @@ def decode(data: bytes, path: Path, stored: Pixels | None = None) -> Pixels:
         if to_srgb:
             image = to_srgb.apply(image.convert(to_srgb.input_mode))
         return np.asarray(image.convert("RGB"))
+
+
+def read_class_numbers(path: Path) -> NDArray[Any]:
+    """The (height, width) values of a grey or palette picture, as stored."""
+    with _opened(path, path) as file:
+        values, is_lossy = np.asarray(file), file.format in ("JPEG", "MPO", "AVIF", "HEIF")
+    if is_lossy:
+        raise DamagedInputError(f"{path}: is compressed with loss, which changes class numbers. Save labels as PNG.")
+    if values.ndim == 3:
+        if values.shape[2] > 2 and (values[..., :2] != values[..., 1:3]).any():
+            raise DamagedInputError(f"{path}: is in colour. Save class numbers as a grey or palette PNG.")
+        values = values[..., 0]
+    if values.dtype.kind == "f" or values.min() < 0 or values.max() >= 1 << 16:
+        raise DamagedInputError(f"{path}: holds values that are no class numbers. Give whole numbers below 65,536.")
+    return values.astype(np.uint8) if values.dtype == bool else values
 
 
 def upright_size(path: Path) -> tuple[int, int] | None:

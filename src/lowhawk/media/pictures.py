@@ -19,9 +19,6 @@ Pixels = NDArray[np.uint8]
 
 MAX_PIXELS = 120_000_000
 MAX_FILE_MB = 1000
-PICTURE_SUFFIXES = frozenset(
-    ".jpg .jpeg .jpe .jfif .mpo .png .bmp .tif .tiff .webp .gif .avif .heic .heif .jp2 .ppm .pgm .pnm .tga".split()
-)
 
 _JPEG_START = b"\xff\xd8\xff"
 _EXIF_OR_PROFILE = (0xE1, 0xE2)

@@ -12,8 +12,8 @@ from lowhawk.data.results import Record, write_results
 from lowhawk.errors import LowhawkError
 from lowhawk.files import PathLike, check_output, check_output_folder
 from lowhawk.media.draw import draw_boxes, drawn_name, save_jpeg
+from lowhawk.media.listing import NamedFile, list_media
 from lowhawk.media.pictures import Pixels
-from lowhawk.media.sources import NamedFile, list_media
 from lowhawk.progress import SILENT, Progress
 from lowhawk.runtime.detector import Detector, Result
 from lowhawk.runtime.model_file import find_model

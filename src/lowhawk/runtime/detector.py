@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from lowhawk.boxes import Boxes
 from lowhawk.errors import DamagedInputError, LowhawkError
 from lowhawk.files import PathLike
+from lowhawk.media.listing import NamedFile
 from lowhawk.media.pictures import Pixels, as_rgb
-from lowhawk.media.sources import Frame, NamedFile, Source, frames
+from lowhawk.media.sources import Frame, Source, frames
 from lowhawk.runtime.backends import BACKENDS, installed_backends
 from lowhawk.runtime.choice import fastest_backend
 from lowhawk.runtime.find_zoom import FindZoomPipeline, Runner

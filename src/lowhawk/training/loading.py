@@ -10,8 +10,7 @@ import numpy as np
 
 from lowhawk.data.dataset import Clip, check_inside, labelled_frames
 from lowhawk.errors import DamagedInputError, LowhawkError
-from lowhawk.media.formats import upright_size
-from lowhawk.media.sources import Frame, frames
+from lowhawk.media.sources import Frame, frame_size
 from lowhawk.progress import Progress
 from lowhawk.runtime import views
 from lowhawk.runtime.architecture import Network
@@ -34,15 +33,8 @@ class Split:
 
 def usual_aspect(clips: Sequence[Clip]) -> float:
     """The median width / height over a sample of the clips."""
-    sizes = [size for clip in clips[:: -(-len(clips) // _SIZE_SAMPLES)] if (size := _size(clip))]
+    sizes = [size for clip in clips[:: -(-len(clips) // _SIZE_SAMPLES)] if (size := frame_size(clip.file))]
     return statistics.median_low(width / height for width, height in sizes) if sizes else 16 / 9
-
-
-def _size(clip: Clip) -> tuple[int, int] | None:
-    if not clip.file.is_video:
-        return upright_size(clip.file.path)
-    first = next(frames([clip.file])).content
-    return (first.shape[1], first.shape[0]) if isinstance(first, np.ndarray) else None
 
 
 def validation_frames(clips: Sequence[Clip], prints: Sequence[str], share: float, seed: int) -> set[tuple[str, int]]:

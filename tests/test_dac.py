@@ -63,7 +63,7 @@ def test_min_score(score):
 
 def test_one_name_in_two_folders(score):
     assert score([record("a/1.jpg"), record("b/1.jpg", [0, 0, 1, 1])], names=("a/1", "b/1")).iou == 0.5
-    with pytest.raises(lowhawk.LowhawkError, match=r"could be a/1\.xml or b/1\.xml"):
+    with pytest.raises(lowhawk.LowhawkError, match=r"could be a/1\.jpg or b/1\.jpg"):
         score([record("1.jpg")], names=())
 
 
@@ -79,11 +79,11 @@ def test_a_mot_file_scores_only_the_frames_that_it_labels(score, tmp_path):
     [
         ([record(), record("9.jpg")], "record 2: '9.jpg' has no label"),
         ([record("a/1.jpg"), record("b/1.jpg")], "record 2: 'b/1' and 'a/1' both fit"),
-        ([record(score=float("nan"))], "record 1: bbox [10.0, 10.0, 40.0, 80.0] and score nan must be finite"),
-        ([record(bbox=[1, 1, -4, 4])], "record 1: bbox [1.0, 1.0, -4.0, 4.0] has a negative side"),
-        ([record(bbox=[1, 1, 4])], "record 1: Expected `array` of length 4"),
+        ([record(score=float("nan"))], "record 1: score is missing or NaN"),
+        ([record(bbox=[1, 1, -4, 4])], "record 1: the box at (1, 1) is -4 wide"),
+        ([record(bbox=[1, 1, 4])], "record 1: bbox is wrong (Expected `array` of length 4"),
         ([record(None)], "record 1: names no picture"),
-        ({"annotations": []}, "holds no list"),
+        ({"boxes": []}, "is neither a list of results nor"),
         (b"[{", "is not valid JSON"),
         (b"[" * 100_000, "is not valid JSON"),
     ],
@@ -95,5 +95,5 @@ def test_bad_results_are_refused_by_record(score, records, message):
 
 
 def test_an_unknown_protocol_lists_the_choices(score):
-    with pytest.raises(lowhawk.LowhawkError, match="Choose from: dac"):
+    with pytest.raises(lowhawk.LowhawkError, match="Choose from: coco, voc"):
         score([], protocol="dca")

@@ -1,0 +1,120 @@
+"""MOTChallenge: one text file for each video, with a row for each box."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from lowhawk.data.cells import numbers, read_rows
+from lowhawk.data.class_names import names_file, read_names
+from lowhawk.data.labels import Category, Labels, Picture, counted, numbered
+from lowhawk.data.names import safe_stem
+from lowhawk.errors import LowhawkError
+from lowhawk.objects import Kind, Objects
+
+MAX_FRAMES = 2_000_000
+NAMES_FILE = "labels.txt"
+_FIELDS = ("frame", "id", "left", "top", "width", "height", "the flag or score", "class")
+_HEADER = re.compile(r"frame\w* \w*id (bb_)?(left|x1?) (bb_)?(top|y1?) (bb_)?w(idth)? (bb_)?h(eight)?\b", re.I)
+_LAYOUT = "Each row must start with frame, id, left, top, width, height."
+_COLUMNS_WITH_CLASS = 9  # The ten-column layout has ground positions there.
+_DISTRACTORS = (2, 7, 8, 12)  # A person on a vehicle, a still person, a look-alike and a reflection.
+_FIRST_PIXEL = 1
+
+
+def read_mot(path: Path, video: str, *, is_truth: bool | None) -> Labels:
+    """Every frame up to the last with a row. The seventh value is a flag in truth, and a score in results.
+
+    If `is_truth` is None, the values tell.
+    """
+    cells, lines, has_scores = list[str](), [], True
+    for line, row in read_rows(path):
+        if len(row) < 6:
+            remedy = "For one text file for each picture, give their folder."
+            raise LowhawkError(f"{path}, line {line}: has {len(row)} of 6 values. {_LAYOUT} {remedy}")
+        if row[0][:1].isalpha():
+            if _HEADER.match(" ".join(cell.replace(" ", "_") for cell in row)):
+                continue
+            raise LowhawkError(f"{path}, line {line}: starts with {row[0][:40]!r}. {_LAYOUT}")
+        seventh = row[6] if len(row) > 6 else ""
+        has_scores = has_scores and bool(seventh)
+        label = row[7] if len(row) == _COLUMNS_WITH_CLASS and row[7].isdecimal() else "-1"
+        cells += (row[0], row[1] or "-1", *row[2:6], seventh or "1", label)
+        lines.append(line)
+
+    def place(row: int) -> str:
+        return f"{path}, line {lines[row]}"
+
+    table = numbers(cells, _FIELDS, place)
+    frames, tracks, sevenths, labels = table[:, 0], table[:, 1], table[:, 6], table[:, 7]
+    for at in np.flatnonzero((frames < 1) | (frames > MAX_FRAMES) | (frames % 1 > 0))[:1].tolist():
+        check_frame(frames[at], place(at))
+    for at in np.flatnonzero((tracks % 1 > 0) | (abs(tracks) > 2**53))[:1].tolist():
+        raise LowhawkError(f"{place(at)}: id is {tracks[at]:g}. {_LAYOUT}")
+    if len(table) > 3 and np.isin(table[:, 4], (0, 1)).all():
+        raise LowhawkError(f"{path}: every fifth value is 0 or 1, as in VisDrone's picture labels. {_LAYOUT}")
+
+    if is_truth is None:
+        is_truth = bool(np.isin(sevenths, (0, 1)).all())
+    is_flagged = (sevenths == 0) & is_truth
+    if is_truth and is_flagged.all():
+        raise LowhawkError(f"{path}: holds no boxes. {_LAYOUT}")
+    classes, numbers_ = _classes(path, labels, is_flagged)
+    is_distractor = is_flagged & np.isin(labels, _DISTRACTORS) & (classes == [Category()])
+    objects = Objects.of(
+        xywh=table[:, 2:6] - (_FIRST_PIXEL, _FIRST_PIXEL, 0, 0),
+        pictures=frames - 1,
+        labels=numbers_,
+        scores=None if is_truth else sevenths,
+    ).replace(kinds=(is_distractor * Kind.DISTRACTOR).astype(np.uint8), tracks=tracks.astype(np.int64))
+    pictures = [Picture(video, path, frame=frame) for frame in range(1, int(frames.max(initial=0)) + 1)]
+    result = Labels(path, "mot", pictures, classes, objects, place, has_scores and not is_truth)
+    if (is_dropped := is_flagged & ~is_distractor).any():
+        result = result.keeping(~is_dropped).noting(f"{path}: left out {counted(is_dropped.sum(), 'row')} flagged 0.")
+    return result
+
+
+def check_frame(frame: float, place: str) -> int:
+    if not 1 <= frame <= MAX_FRAMES or frame % 1:
+        raise LowhawkError(f"{place}: frame is {frame:.12g}. Number frames from 1, up to {MAX_FRAMES:,}.")
+    return int(frame)
+
+
+def _classes(path: Path, labels: np.ndarray, is_flagged: np.ndarray) -> tuple[list[Category], np.ndarray]:
+    """The class column counts if it tells counted rows apart, or has its names beside it, from 1, as CVAT writes."""
+    used = np.unique(labels[~is_flagged])
+    names = read_names(listed) if (listed := path.with_name(NAMES_FILE)).is_file() and listed != path else {}
+    if len(used) < 2 and not all(label - 1 in names for label in used or [0]):
+        return [Category()], np.zeros(len(labels), np.int64)
+    return [Category(names.get(label - 1), label) for label in map(int, used)], used.searchsorted(labels)
+
+
+def write_mot(labels: Labels) -> dict[str, bytes]:
+    """A file for each video. Pictures become the frames of one, in their order."""
+    objects, is_classed = labels.objects, len(labels.classes) > 1
+    videos, _ = numbered(picture.name if picture.frame else "" for picture in labels.pictures)
+    lines: dict[str, list[str]] = {video: [] for video in videos}
+    stills = 0
+    for picture, rows in zip(labels.pictures, labels.rows_by_picture(), strict=True):
+        stills += picture.frame is None
+        for row in rows:
+            x1, y1, x2, y2 = objects.xyxy[row].tolist()
+            is_counted = objects.kinds[row] <= Kind.DIFFICULT
+            is_distractor = objects.kinds[row] == Kind.DISTRACTOR and not is_classed
+            values = (
+                *(picture.frame or stills, -1 if objects.tracks is None else objects.tracks[row]),
+                *(x1 + _FIRST_PIXEL, y1 + _FIRST_PIXEL, x2 - x1, y2 - y1),
+                objects.scores[row] if labels.has_scores else int(is_counted),
+                *((8, 1) if is_distractor else (objects.labels[row] + 1, 1) if is_classed else (-1, -1, -1)),
+            )
+            lines[picture.name if picture.frame else ""].append(",".join(f"{value:.12g}" for value in values) + "\n")
+    lone = "det" if labels.has_scores else "gt"
+    files = {f"{safe_stem(video) or lone}.txt": "".join(own).encode() for video, own in lines.items()}
+    if len(files) < len(lines):
+        raise LowhawkError(f"{labels.path}: two videos have the same name but for the suffix. Rename one.")
+    if is_classed:
+        folders = {name[: name.rfind("/") + 1] for name in files}
+        files |= {folder + NAMES_FILE: names_file(labels.classes) for folder in folders}
+    return files

@@ -1,0 +1,1 @@
+"""Scoring results against truth, from files or arrays, and presenting the score."""

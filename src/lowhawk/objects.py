@@ -1,0 +1,147 @@
+"""The boxes of many pictures, as columns."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lowhawk.boxes import Boxes, Floats
+
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+LARGEST_VALUE = 1e12
+"""No coordinate or score is as large, and below it no product of two overflows."""
+
+
+class Kind(IntEnum):
+    """How a true box takes part in scoring."""
+
+    PLAIN = 0
+    DIFFICULT = 1
+    """Counts or not, by the protocol."""
+    DISTRACTOR = 2
+    """Need not be found, and excuses the one detection that matches it."""
+    CROWD = 3
+    """Excuses every detection of its class that lies in it."""
+    REGION = 4
+    """Excuses every detection of any class that lies in it."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Objects:
+    """True or detected boxes in any number of pictures, with a row for each. Build it with `of` or `stack`.
+
+    Attributes:
+        xyxy: (n, 4) corners, as in `Boxes`. So are `labels` and `scores`.
+        pictures: (n,) the number of each box's picture.
+        kinds: (n,) each box's `Kind`.
+        box_areas: (n,) width times height as they were given. From the corners, its last bit could differ, and
+            with it the side of a threshold that an IoU falls on.
+        areas: (n,) square pixels, for COCO's size classes. It is the mask's area where labels state that.
+        masks: (n,) COCO run-length dictionaries, where masks are scored.
+        tracks: (n,) identities across frames, where the format has them.
+    """
+
+    xyxy: Floats
+    pictures: Ints
+    labels: Ints
+    scores: Floats
+    kinds: NDArray[np.uint8]
+    box_areas: Floats
+    areas: Floats
+    masks: NDArray[np.object_] | None = None
+    tracks: Ints | None = None
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        xyxy: ArrayLike | None = None,
+        xywh: ArrayLike | None = None,
+        pictures: ArrayLike,
+        labels: ArrayLike | None = None,
+        scores: ArrayLike | None = None,
+        crowd: ArrayLike | None = None,
+        difficult: ArrayLike | None = None,
+        areas: ArrayLike | None = None,
+    ) -> Objects:
+        """From (n, 4) corners or left, top, width and height, and (n,) columns. `crowd` and `difficult` are flags."""
+        if (xyxy is None) == (xywh is None):
+            raise ValueError("give either xyxy or xywh")
+        boxes = Boxes(xyxy if xywh is None else np.array(xywh, np.float64), scores, labels)  # type: ignore[arg-type]
+        count, (x1, y1, x2, y2) = len(boxes), boxes.xyxy.T
+
+        def column(name: str, values: ArrayLike, dtype: type) -> NDArray[Any]:
+            array: NDArray[Any] = np.asarray(values, dtype)
+            if array.shape != (count,):
+                raise ValueError(f"{name} has shape {array.shape}; expected ({count},)")
+            return array
+
+        with np.errstate(all="ignore"):  # `first_fault` names such rows.
+            box_areas = (x2 - x1) * (y2 - y1) if xywh is None else x2 * y2
+            if xywh is not None:
+                x2 += x1
+                y2 += y1
+        kinds = np.zeros(count, np.uint8)
+        for kind, flags in ((Kind.DIFFICULT, difficult), (Kind.CROWD, crowd)):
+            if flags is not None:
+                kinds[column(kind.name.lower(), flags, bool)] = kind
+        sizes = box_areas if areas is None else column("areas", areas, np.float64)
+        numbers = column("pictures", pictures, np.int64)
+        return cls(boxes.xyxy, numbers, boxes.labels, boxes.scores, kinds, box_areas, sizes)
+
+    @classmethod
+    def stack(cls, pictures: Sequence[Boxes]) -> Objects:
+        """From one `Boxes` for each picture, numbered from 0."""
+        parts = [Boxes(), *pictures]
+        return cls.of(
+            xyxy=np.concatenate([part.xyxy for part in parts]),
+            pictures=np.repeat(np.arange(len(pictures)), [len(part.scores) for part in pictures]),
+            labels=np.concatenate([part.labels for part in parts]),
+            scores=np.concatenate([part.scores for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.xyxy)
+
+    def __getitem__(self, rows: slice | Ints | Bools) -> Objects:
+        columns = (getattr(self, name) for name in self.__slots__)
+        if isinstance(rows, slice):
+            return Objects(*(None if column is None else column[rows] for column in columns))  # type: ignore[arg-type]
+        if rows.dtype == bool:
+            if rows.all():
+                return self
+            rows = np.flatnonzero(rows)
+        return Objects(*(None if column is None else column.take(rows, 0) for column in columns))  # type: ignore[arg-type]
+
+    def replace(self, **columns: Any) -> Objects:
+        return dataclasses.replace(self, **columns)
+
+    def with_corners(self, xyxy: Floats) -> Objects:
+        """The same objects with other corners, and the areas of those."""
+        areas = (xyxy[:, 2] - xyxy[:, 0]) * (xyxy[:, 3] - xyxy[:, 1])
+        return self.replace(xyxy=xyxy, box_areas=areas, areas=areas)
+
+    def first_fault(self) -> tuple[int, str] | None:
+        """The first row that can't be scored, and why."""
+        x1, y1, x2, y2 = self.xyxy.T
+        upright = (x2 >= x1) & (y2 >= y1)
+        extremes = [abs(pick(initial=0)) for part in (self.xyxy, self.scores) for pick in (part.min, part.max)]
+        if upright.all() and np.max(extremes) < LARGEST_VALUE and self.areas.min(initial=0) >= 0:
+            return None
+        finite = (abs(self.xyxy) < LARGEST_VALUE).all(1) & (abs(self.scores) < LARGEST_VALUE)
+        row = int(np.argmin(finite & upright & (self.areas >= 0)))
+        left, top, right, bottom = self.xyxy[row].tolist()
+        box = f"the box at ({left:g}, {top:g}) is {right - left:g} wide and {bottom - top:g} high"
+        if not finite[row]:
+            return row, f"{box}, with score {self.scores[row]:g}. All must be finite, and below {LARGEST_VALUE:g}."
+        if not upright[row]:
+            return row, f"{box}. Neither may be negative: check the order of its numbers."
+        return row, f"the area is {self.areas[row]:g}. Give square pixels, or leave it out."
