@@ -76,7 +76,7 @@ class Objects:
         if (xyxy is None) == (xywh is None):
             raise ValueError("give either xyxy or xywh")
         boxes = Boxes(xyxy if xywh is None else np.array(xywh, np.float64), scores, labels)  # type: ignore[arg-type]
-        count, (x1, y1, x2, y2) = len(boxes), boxes.xyxy.T
+        count = len(boxes)
 
         def column(name: str, values: ArrayLike, dtype: type) -> NDArray[Any]:
             array: NDArray[Any] = np.asarray(values, dtype)
@@ -84,11 +84,7 @@ class Objects:
                 raise ValueError(f"{name} has shape {array.shape}; expected ({count},)")
             return array
 
-        with np.errstate(all="ignore"):  # `first_fault` names such rows.
-            box_areas = (x2 - x1) * (y2 - y1) if xywh is None else x2 * y2
-            if xywh is not None:
-                x2 += x1
-                y2 += y1
+        box_areas = _areas(boxes.xyxy) if xywh is None else to_corners(boxes.xyxy)
         kinds = np.zeros(count, np.uint8)
         for kind, flags in ((Kind.DIFFICULT, difficult), (Kind.CROWD, crowd)):
             if flags is not None:
@@ -126,7 +122,7 @@ class Objects:
 
     def with_corners(self, xyxy: Floats) -> Objects:
         """The same objects with other corners, and the areas of those."""
-        areas = (xyxy[:, 2] - xyxy[:, 0]) * (xyxy[:, 3] - xyxy[:, 1])
+        areas = _areas(xyxy)
         return self.replace(xyxy=xyxy, box_areas=areas, areas=areas)
 
     def first_fault(self) -> tuple[int, str] | None:
@@ -145,3 +141,17 @@ class Objects:
         if not upright[row]:
             return row, f"{box}. Neither may be negative: check the order of its numbers."
         return row, f"the area is {self.areas[row]:g}. Give square pixels, or leave it out."
+
+
+@np.errstate(all="ignore")  # `first_fault` names the rows that would warn.
+def to_corners(boxes: Floats) -> Floats:
+    """Turn left, top, width and height into corners, in place, and return the areas."""
+    areas = boxes[:, 2] * boxes[:, 3]
+    for side in (0, 1):
+        boxes[:, side + 2] += boxes[:, side]
+    return areas
+
+
+@np.errstate(all="ignore")
+def _areas(xyxy: Floats) -> Floats:
+    return (xyxy[:, 2] - xyxy[:, 0]) * (xyxy[:, 3] - xyxy[:, 1])

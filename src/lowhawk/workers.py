@@ -30,6 +30,10 @@ def map_parts(work: Callable[[Item], Outcome], parts: Sequence[Item]) -> list[Ou
         return list(pool.map(work, parts))
 
 
+def run_all(jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
+    return map_parts(lambda job: job(), jobs)
+
+
 def ordered_map(work: Callable[[Item], Outcome], items: Iterable[Item], threads: int) -> Iterator[Outcome]:
     """Like `map`, on threads. `items` is read on the caller's thread, a few chunks ahead.
 

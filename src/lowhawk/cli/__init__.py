@@ -2,51 +2,32 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import os
 import signal
 import sys
 import warnings
-from typing import Annotated
 
-import typer
+import click
 
 import lowhawk
 from lowhawk.cli.bench import bench
-from lowhawk.cli.data import convert
+from lowhawk.cli.data import data
 from lowhawk.cli.demo import demo
 from lowhawk.cli.detect import detect
 from lowhawk.cli.evaluate import evaluate
-from lowhawk.cli.output import REFUSED, tell
+from lowhawk.cli.output import INTERRUPTED, REFUSED, tell
 from lowhawk.cli.train import train
 from lowhawk.errors import LowhawkError
 
-app = typer.Typer(
+app = click.Group(
+    commands=[demo, train, detect, evaluate, bench, data],
     help=lowhawk.__doc__,
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120},
 )
-for command in (demo, train, detect, evaluate, bench):
-    app.command()(command)
-data = typer.Typer(help="Work on label files.", no_args_is_help=True)
-data.command()(convert)
-app.add_typer(data, name="data")
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"lowhawk {lowhawk.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
-) -> None:
-    """Options that come before the command."""
+click.version_option(lowhawk.__version__, message="lowhawk %(version)s", help="Show the version.")(app)
 
 
 def main() -> None:
@@ -58,8 +39,16 @@ def main() -> None:
     warnings.filterwarnings("ignore", module=r"PIL\.")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Imports make many objects and few cycles, and there is no gain in collecting them on the way out.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
-        app(prog_name="lowhawk")
+        app(prog_name="lowhawk", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(REFUSED)
+    except click.Abort:
+        sys.exit(INTERRUPTED)
     except LowhawkError as error:
         tell(f"Error: {error}")
         sys.exit(REFUSED)

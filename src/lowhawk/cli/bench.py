@@ -1,12 +1,12 @@
 from __future__ import annotations
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option
+from click import argument, command, option
 
 import lowhawk
-from lowhawk.cli.options import DATA_HELP, MODEL_HELP, AsJson, Backend, Threads
+from lowhawk.cli import options
+from lowhawk.cli.options import FORMATS, MODEL_HELP, PATH
 from lowhawk.cli.output import finish, tell
 from lowhawk.cli.progress import ConsoleProgress
 
@@ -14,17 +14,19 @@ if TYPE_CHECKING:
     from lowhawk.measure.bench import BenchRun
 
 
-def bench(
-    model: Annotated[str, Argument(help=MODEL_HELP)],
-    data: Annotated[list[Path], Argument(help=DATA_HELP)],
-    out: Annotated[Path | None, Option(help="A JSON file to record the run in.")] = None,
-    backend: Backend = "auto",
-    threads: Threads = None,
-    as_json: AsJson = False,
-) -> None:
-    """Measure a model's accuracy, speed and memory in one run."""
+@command(
+    help="Measure a model's accuracy, speed and memory in one run.\n\n"
+    f"MODEL is {MODEL_HELP} DATA is pictures or videos, labelled in {FORMATS}."
+)
+@argument("model")
+@argument("data", type=PATH, nargs=-1, required=True)
+@option("--out", type=PATH, help="A JSON file to record the run in.")
+@options.backend
+@options.threads
+@options.as_json
+def bench(as_json: bool, **given: Any) -> None:
     with ConsoleProgress() as progress:
-        run = lowhawk.bench(model, data, out=out, backend=backend, threads=threads, progress=progress)
+        run = lowhawk.bench(**given, progress=progress)
     if run.trained_frames:
         tell(
             f"{run.trained_frames:,} of these {run.frames:,} frames are in files that the model trained on, "

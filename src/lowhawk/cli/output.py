@@ -10,12 +10,10 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-import typer
-
 if TYPE_CHECKING:
     from lowhawk.pages.table import Table
 
-SOME_SKIPPED, REFUSED = 1, 2
+SOME_SKIPPED, REFUSED, INTERRUPTED = 1, 2, 130
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -32,14 +30,18 @@ def finish(summary: Any, as_json: bool, rows: Mapping[str, str], *remarks: str) 
     """Print a job's summary as JSON or as labelled rows, and exit with 1 if it skipped any input."""
     skipped = getattr(summary, "skipped", ())
     if as_json:
-        print(json.dumps(summary, default=_as_json))
+        print_json(summary)
     else:
         rows = {**rows, "Skipped": f"{len(skipped)}, named above"} if skipped else rows
         width = max(map(len, rows))
         lines = [f"{label:{width}}  {value}" for label, value in rows.items()]
         print(*map(plain, [*lines, "", *remarks] if remarks else lines), sep="\n")
     if skipped:
-        raise typer.Exit(SOME_SKIPPED)
+        sys.exit(SOME_SKIPPED)
+
+
+def print_json(summary: Any) -> None:
+    print(json.dumps(summary, default=_as_json))
 
 
 def _as_json(value: Any) -> object:

@@ -1,47 +1,35 @@
 from __future__ import annotations
 
-from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Argument, Option
+from click import argument, command, option
 
 import lowhawk
-from lowhawk.cli.options import DATA_HELP, AsJson
+from lowhawk.cli import options
+from lowhawk.cli.options import FORMATS, PATH
 from lowhawk.cli.output import finish, tell
 from lowhawk.cli.progress import ConsoleProgress
 
 
-def train(
-    data: Annotated[list[Path], Argument(help=DATA_HELP)],
-    out: Annotated[Path, Option(help="The .onnx file to write.")],
-    recipe: Annotated[str, Option(help="The design to train.")] = "aerial",
-    minutes: Annotated[
-        float | None, Option(help="Time for the whole job.  [default: 25, or none with --steps]")
-    ] = None,
-    steps: Annotated[int | None, Option(help="A number of steps, for a run that can be repeated exactly.")] = None,
-    seed: Annotated[int | None, Option(help="Sets the split, weights and augmentation.  [default: 0]")] = None,
-    validation: Annotated[float | None, Option(help="The share of frames kept to measure on.  [default: 0.1]")] = None,
-    device: Annotated[str, Option(help="cpu, cuda, cuda:N, or auto for CUDA where there is one.")] = "auto",
-    resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint beside --out.")] = False,
-    credit: Annotated[list[str] | None, Option(help="A data source and its terms, to store. May be repeated.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Train a detector on labelled frames, as one int8 ONNX file."""
+@command(
+    help=f"Train a detector on labelled frames, as one int8 ONNX file.\n\n"
+    f"DATA is pictures or videos, labelled in {FORMATS}."
+)
+@argument("data", type=PATH, nargs=-1, required=True)
+@option("--out", type=PATH, required=True, help="The .onnx file to write.")
+@option("--recipe", default="aerial", help="The design to train.")
+@option("--minutes", type=float, help="Time for the whole job.  [default: 25, or none with --steps]")
+@option("--steps", type=int, help="A number of steps, for a run that can be repeated exactly.")
+@option("--seed", type=int, help="Sets the split, weights and augmentation.  [default: 0]")
+@option("--validation", type=float, help="The share of frames kept to measure on.  [default: 0.1]")
+@option("--device", default="auto", help="cpu, cuda, cuda:N, or auto for CUDA where there is one.")
+@option("--resume", is_flag=True, help="Go on from the checkpoint beside --out.")
+@option("--credit", "credits", multiple=True, help="A data source and its terms, to store. May be repeated.")
+@options.as_json
+def train(as_json: bool, **given: Any) -> None:
     try:
         with ConsoleProgress() as progress:
-            summary = lowhawk.train(
-                data,
-                out,
-                recipe=recipe,
-                minutes=minutes,
-                steps=steps,
-                seed=seed,
-                validation=validation,
-                device=device,
-                resume=resume,
-                credits=credit or (),
-                progress=progress,
-            )
+            summary = lowhawk.train(**given, progress=progress)
     except KeyboardInterrupt:
         tell("Interrupted. Run the same command with --resume to go on.")
         raise

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from lowhawk.data.class_names import YAML_SUFFIXES, read_names, with_names
 from lowhawk.data.documents import first_bytes, read_xml
 from lowhawk.data.formats import open_images
 from lowhawk.data.formats.coco import read_coco
+from lowhawk.data.formats.coco_json import Content, parsing
 from lowhawk.data.formats.mot import read_mot
 from lowhawk.data.formats.text import TextLayout, read_text_folder
 from lowhawk.data.labels import Labels, join, some
@@ -39,6 +41,7 @@ class Reading:
         names: A file of names for classes that have only numbers, and no such file of their own.
         images: The folder of the pictures, where that is not beside the labels.
         split: A split's name, or a file that lists pictures. `usual_split` is for a data.yaml without one.
+        parsed: What `parsing` gave for this very file, if it was started ahead.
     """
 
     is_truth: bool | None = True
@@ -48,6 +51,7 @@ class Reading:
     images: Path | None = None
     split: str | None = None
     usual_split: str = "val"
+    parsed: Callable[[], Content] | None = None
 
 
 def read_labels(path: Path, how: Reading) -> Labels:
@@ -108,7 +112,8 @@ def _read_file(file: NamedFile, how: Reading) -> Labels:
             from lowhawk.data.formats.labelme import read_labelme
 
             return read_labelme(path, [file])
-        return read_coco(path, masks=how.masks, is_truth=bool(how.is_truth))
+        with nullcontext(how.parsed) if how.parsed else parsing(path, masks=how.masks) as content:
+            return read_coco(path, content(), is_truth=bool(how.is_truth))
     if start.startswith((b"PK\3\4", b"\x1f\x8b")):
         raise LowhawkError(f"{path}: is compressed, or is a spreadsheet. Unpack it, or save it as CSV.")
     if any(map(open_images.is_header, _first_rows(path))):

@@ -1,31 +1,21 @@
-"""Scoring result files against labels."""
+"""`evaluate` and its options. This loads no NumPy, so that a long result file is parsed while that is imported."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
-from lowhawk.data.formats.text import TextLayout
-from lowhawk.data.reading import Reading, read_labels
-from lowhawk.data.splits import groups_of
-from lowhawk.data.targets import is_one_target, targets_only
-from lowhawk.errors import LowhawkError, check_choice
-from lowhawk.evaluation.inputs import ClassChoice, Inputs, prepare
-from lowhawk.evaluation.notes import ap_notes
-from lowhawk.files import PathLike, check_output, optional_path
-from lowhawk.metrics.ap import ApScore, ApScoring
-from lowhawk.metrics.bootstrap import Resampling
-from lowhawk.metrics.dac import DacScore, DacScoring
-from lowhawk.metrics.matching import match
-from lowhawk.metrics.operating import Goal
-from lowhawk.metrics.rules import AP_PROTOCOLS, Rules
+from lowhawk.data.formats.coco_json import parsing
+from lowhawk.files import PathLike, paused_collector
 from lowhawk.progress import SILENT, Progress
 
 if TYPE_CHECKING:
-    from lowhawk.metrics.semantic import SemanticScore, SemanticScoring
-
-PROTOCOLS = (*AP_PROTOCOLS, "dac", "semantic")
+    from lowhawk.metrics.ap import ApScore
+    from lowhawk.metrics.dac import DacScore
+    from lowhawk.metrics.semantic import SemanticScore
 
 
 def evaluate(
@@ -87,106 +77,10 @@ def evaluate(
         groups: What to resample whole: "pictures", "folders", "videos", or a CSV file of picture and group.
         report: An HTML file to write. `csv` is for the table of classes, and `curves` for the PR curves.
     """
-    truth, paths = Path(truth), [Path(results), *([Path(compare)] if compare else [])]
-    if protocol is not None:
-        check_choice("--protocol", protocol, PROTOCOLS)
-    if threshold is None and want_precision is None and want_recall is None:
-        goal = Goal(min_score)
-    else:
-        goal = Goal(threshold, want_precision, want_recall)
-    resampling = Resampling.of(bootstrap, confidence, seed, compares=bool(compare), is_usual=bool(report or groups))
-    sources = [truth, *paths, *(Path(path) for path in (names, split, groups) if path)]
-    for output, suffix in ((report, ".html"), (csv, ".csv"), (curves, ".csv")):
-        if output:
-            check_output(Path(output), suffix, sources)
-    if csv and curves and Path(csv).resolve() == Path(curves).resolve():
-        raise LowhawkError(f"{csv}: is given for both --csv and --curves. Give each its own file.")
-    for_ap = {
-        "--iou": iou,
-        "--max-detections": max_detections,
-        "--difficult": difficult,
-        "--threshold": threshold,
-        "--want-precision": want_precision,
-        "--want-recall": want_recall,
-        "--curves": curves,
-    }
+    options = SimpleNamespace(**locals())
+    with ExitStack() as stack, paused_collector():
+        paths = [Path(path) for path in (results, compare) if path is not None]
+        parsed = [stack.enter_context(parsing(path, masks=masks)) if path.is_file() else None for path in paths]
+        from lowhawk.evaluation.job import run
 
-    scorings: Sequence[ApScoring | DacScoring | SemanticScoring]
-    if protocol == "semantic" or (protocol is None and masks and _are_label_pictures(paths[0])):
-        from lowhawk.evaluation.label_pictures import read_label_pictures
-
-        for_boxes = {
-            "--min-score": min_score,
-            "--pixels": pixels,
-            "--class": classes or None,
-            "--rename": rename or None,
-        }
-        _refuse_unused("semantic", for_ap | for_boxes | {"--split": split})
-        inputs, scorings = read_label_pictures(truth, paths, optional_path(names), ignore_classes, progress)
-    else:
-        layout = TextLayout(box_format, score_column=score_column)
-        how = Reading(
-            names=optional_path(names),
-            layout=TextLayout(truth_box_format or box_format, bool(truth_box_format), score_column),
-            masks=masks,
-            images=optional_path(images),
-            split=None if split is None else str(split),
-        )
-        labels = read_labels(truth, how)
-        protocol = protocol or ("dac" if is_one_target(labels.selected()) and not masks else "coco")
-        if protocol == "dac":
-            _refuse_unused("dac", for_ap | {"--masks": masks or None, "--csv": csv})
-        rules = None if protocol == "dac" else Rules.of(protocol, iou, pixels, difficult, max_detections)
-        inputs = prepare(
-            labels,
-            [read_labels(path, Reading(False, how.names, layout, masks)) for path in paths],
-            ClassChoice(classes, ignore_classes, rename or {}, are_compared=rules is not None),
-            min_score=min_score,
-            image_size=image_size,
-            masks=masks,
-            needs_pixels=(rules.pixels if rules else pixels) == "inclusive",
-            must_be_whole=split is None,
-        )
-        scorings = _box_scorings(inputs, rules, goal, pixels)
-
-    notes = (*inputs.notes, *(ap_notes(inputs, scorings[0]) if isinstance(scorings[0], ApScoring) else ()))
-    for note in notes:
-        progress.note(note)
-    shared = {}
-    if resampling.rounds:
-        shared = resampling.run(scorings, *groups_of(inputs.truth, groups and str(groups)), progress)  # type: ignore[arg-type]
-    score = scorings[0].score(notes=notes, **shared)
-    if csv or curves:
-        from lowhawk.evaluation.spreadsheets import write_spreadsheets
-
-        write_spreadsheets(score, optional_path(csv), optional_path(curves))
-    if report:
-        from lowhawk.evaluation.report import write_report
-
-        write_report(Path(report), score, scorings[0], inputs, progress)
-    return score
-
-
-def _box_scorings(
-    inputs: Inputs, rules: Rules | None, goal: Goal, pixels: str | None
-) -> Sequence[ApScoring | DacScoring]:
-    truth, pictures = inputs.truth, len(inputs.truth.pictures)
-    if rules is None:
-        targets = targets_only(truth).objects
-        return [DacScoring(targets, found.objects, pictures, pixels) for found in inputs.results]
-    names = list(map(str, truth.classes))
-    matches = (match(truth.objects, found.objects, rules, pictures, len(names)) for found in inputs.results)
-    return [ApScoring(own, names, goal) for own in matches]
-
-
-def _are_label_pictures(results: Path) -> bool:
-    from lowhawk.media.listing import list_files
-
-    return all(file.is_media for file in list_files(results)[:20])
-
-
-def _refuse_unused(protocol: str, options: Mapping[str, object]) -> None:
-    if given := [option for option, value in options.items() if value is not None]:
-        raise LowhawkError(
-            f"{given[0]} has no meaning under the {protocol} protocol. Leave it out, or give --protocol coco."
-        )
+        return run(Path(truth), paths, parsed, options)

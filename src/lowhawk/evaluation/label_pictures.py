@@ -9,7 +9,7 @@ from lowhawk.data.class_names import read_names
 from lowhawk.data.labels import Labels, Picture, from_shapes, some
 from lowhawk.data.pairing import with_media
 from lowhawk.errors import LowhawkError
-from lowhawk.evaluation.inputs import Inputs
+from lowhawk.evaluation.inputs import ClassChoice, Inputs
 from lowhawk.media.formats import read_class_numbers
 from lowhawk.media.listing import list_media
 from lowhawk.metrics.semantic import SemanticScoring, pixel_pairs
@@ -21,8 +21,11 @@ _VOID = 255
 
 
 def read_label_pictures(
-    truth: Path, results: Sequence[Path], names: Path | None, ignored: Sequence[str], progress: Progress
+    truth: Path, results: Sequence[Path], names: Path | None, choice: ClassChoice, progress: Progress
 ) -> tuple[Inputs, list[SemanticScoring]]:
+    if choice.only or choice.renames:
+        raise LowhawkError("--class and --rename have no meaning under the semantic protocol. Leave them out.")
+    ignored = choice.ignored
     labels = from_shapes(truth, "labelme", [(Picture(file.name, file.path), []) for file in list_media(truth)])
     sides = [_paired(labels, path) for path in results]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ from lowhawk.metrics.matching import Matches
 from lowhawk.metrics.operating import Counts, Goal, OperatingPoint, Operation, Sweep
 from lowhawk.metrics.rules import SIZES
 from lowhawk.metrics.scores import Score, Weights, defined, mean, share
-from lowhawk.workers import map_parts
+from lowhawk.workers import map_parts, run_all
 
 _CACHED_CANDIDATES = 400_000
 
@@ -105,9 +105,8 @@ class ApScoring:
 
     def __init__(self, matches: Matches, names: Sequence[str], goal: Goal | None) -> None:
         self.matches, self.class_names, self._rules = matches, list(names), matches.rules
-        make_operation = functools.partial(Operation, matches, goal) if goal else None
-        jobs: list[Any] = [functools.partial(Ranking, matches), make_operation]
-        ranking, operation = map_parts(lambda job: job and job(), jobs)
+        jobs: list[Callable[[], Any]] = [lambda: Ranking(matches), lambda: goal and Operation(matches, goal)]
+        ranking, operation = run_all(jobs)
         self._ranking: Ranking = ranking
         self.operation: Operation | None = operation
         self._sizes = map_parts(functools.partial(SizeRanking, ranking), range(len(self._rules.sizes)))

@@ -12,6 +12,7 @@ from lowhawk.metrics.overlaps import Pairs, by_pictures, overlaps
 from lowhawk.objects import Ints
 
 NEAR_IOU = 0.1
+_CLOSE_IOU = 0.3
 MAX_CONFUSION_CLASSES = 2000
 
 
@@ -54,12 +55,21 @@ class Mistakes:
         is_found[matches.partners[true]] = True
         self._is_found = is_found[matches.counted]
 
-        def near(founds: slice, truths: slice) -> Pairs:
-            a, b = found[founds], truth[truths]
-            pairs = overlaps(a, a.pictures, b, b.pictures, min(NEAR_IOU, self._threshold))
-            return Pairs(pairs.second + truths.start, pairs.first + founds.start, pairs.ious)
+        def near(rows: Ints, least: float) -> Pairs:
+            def in_shard(founds: slice, truths: slice) -> Pairs:
+                a, b = some[founds], truth[truths]
+                pairs = overlaps(a, a.pictures, b, b.pictures, least)
+                return Pairs(pairs.second + truths.start, rows[founds].take(pairs.first), pairs.ious)
 
-        pairs = Pairs.join(by_pictures(near, found, truth))
+            some = found[rows]
+            return Pairs.join(by_pictures(in_shard, some, truth))
+
+        # A low IoU needs a wide search, which only those without a closer truth of their class are given.
+        close = near(np.arange(len(found)), min(_CLOSE_IOU, self._threshold))
+        is_far = np.ones(len(found), bool)
+        is_far[close.second[truth.labels[close.first] == found.labels[close.second]]] = False
+        far = near(np.flatnonzero(is_far), min(NEAR_IOU, self._threshold))
+        pairs = Pairs.join([close.take(np.flatnonzero(~is_far[close.second])), far])
         self._pairs = pairs.take(ranked(pairs.second, pairs.ious))
 
     def errors(self) -> Errors:

@@ -42,7 +42,7 @@ def by_pictures(work: Callable[[slice, slice], Outcome], first: Objects, second:
 
     Both must be in the order of their pictures.
     """
-    ends = np.union1d(first.pictures[_SHARD_ROWS::_SHARD_ROWS], second.pictures[_SHARD_ROWS::_SHARD_ROWS]) + 1
+    ends = sorted({last + 1 for side in (first, second) for last in side.pictures[::_SHARD_ROWS][1:].tolist()})
     sides = ([0, *side.pictures.searchsorted(ends).tolist(), len(side)] for side in (first, second))
     shards = zip(*(map(slice, rows, rows[1:]) for rows in sides), strict=True)
     return map_parts(lambda shard: work(*shard), list(shards))

@@ -4,212 +4,118 @@ from __future__ import annotations
 
 import itertools
 import json
-import math
-import re
-import struct
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-import msgspec
 import numpy as np
 
-from lowhawk.data.documents import MAX_JSON_MB, read_json
+from lowhawk.boxes import Floats
+from lowhawk.data.formats.coco_json import CROWD, IGNORE, Class, Content, Id, Image, Keys, Piece
 from lowhawk.data.labels import Category, Labels, Picture, numbered, outline_column
 from lowhawk.errors import LowhawkError
-from lowhawk.files import open_within
-from lowhawk.objects import Ints, Kind, Objects
+from lowhawk.objects import Ints, Kind, Objects, to_corners
+from lowhawk.workers import run_all
 
-Id = int | str | None
-_REMEDY = "Each needs image_id or file_name, and bbox as left, top, width, height."
-_BLOCK_BYTES, _BLOCK_ENTRIES = 1 << 17, 2000
-_BETWEEN_RECORDS = re.compile(rb"\}\s*,(?=\s*\{)")
-_NO_BOX = (math.nan,) * 4
-_FIRST_CODE = -(2**63)
 _PACKED_BOX = np.dtype([("header", "u1"), ("sides", [("tag", "u1"), ("value", ">f8")], 4)])
 
 
-class _Entry(msgspec.Struct, gc=False):
-    """An annotation or a result."""
-
-    image_id: Id = None
-    category_id: Id = None
-    bbox: tuple[float, float, float, float] = _NO_BOX
-    score: float | None = math.nan
-    area: float | None = math.nan
-    iscrowd: bool | int | None = None
-    ignore: bool | int | None = None
-    file_name: str | None = None
-    frame: int | None = None
-    category_name: str | None = None
+def read_coco(path: Path, content: Content, *, is_truth: bool) -> Labels:
+    labels = _entries(path, content, is_truth)
+    if content.images is None:
+        return labels if labels.has_scores else labels.replace(format="coco")
+    pictures, objects = _declared_pictures(path, content.images), labels.objects
+    labels = labels.with_pictures(pictures, _listed(labels, "image", labels.pictures, pictures, objects.pictures))
+    if content.classes:
+        classes = _declared_classes(path, content.classes, {category.id for category in labels.classes})
+        labels = labels.with_classes(classes, _listed(labels, "category", labels.classes, classes, objects.labels))
+    return labels.replace(format="coco")
 
 
-class _MaskEntry(_Entry):
-    segmentation: Any = None
-
-
-class _Image(msgspec.Struct, gc=False):
-    id: int | str
-    file_name: str | None = None
-    width: float | None = None
-    height: float | None = None
-    frame: int | None = None
-
-
-class _Category(msgspec.Struct):
-    id: int | str
-    name: int | str | None = None
-
-
-Entry = TypeVar("Entry", bound=_Entry)
-
-
-class _Document(msgspec.Struct, Generic[Entry]):
-    annotations: list[Entry]
-    images: list[_Image] | None = None
-    categories: list[_Category] | None = None
-
-
-def read_coco(path: Path, *, masks: bool, is_truth: bool) -> Labels:
-    """Well-formed files take the fast parser. The standard one reads the rest, or finds the record at fault."""
-    entry: Any = _MaskEntry if masks else _Entry
-    try:
-        with open_within(path, MAX_JSON_MB) as file:
-            if file.peek(1).lstrip().startswith(b"["):
-                blocks = _short_lists(iter(lambda: file.read(_BLOCK_BYTES), b""))
-                return _from_list(path, map(msgspec.json.Decoder(list[entry], strict=False).decode, blocks))
-            content = msgspec.json.decode(file.read(), type=_Document[entry], strict=False)
-    except (ValueError, RecursionError, msgspec.DecodeError):
-        content = _checked(path, read_json(path), entry)
-    if isinstance(content, list):
-        return _from_list(path, _blocks(content))
-    return _from_document(path, content, is_truth)
-
-
-def _short_lists(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """A long JSON list as short ones, which stay in the cache. A cut inside a record can't parse, so is safe."""
-    pending: list[bytes | memoryview] = []
-    for block in blocks:
-        if cut := _BETWEEN_RECORDS.search(block):
-            view = memoryview(block)
-            yield b"".join([*pending, view[: cut.start() + 1], b"]"])
-            pending = [b"[", view[cut.end() :]]
-        else:
-            pending.append(block)
-    yield b"".join(pending)
-
-
-def _checked(path: Path, content: Any, entry: Any) -> Any:
-    is_list = isinstance(content, list)
-    if not is_list and not (isinstance(content, dict) and "annotations" in content):
-        raise LowhawkError(f"{path}: is neither a list of results nor an object with annotations. Give a COCO file.")
-    try:
-        return msgspec.convert(content, list[entry] if is_list else _Document[entry], strict=False)
-    except (msgspec.ValidationError, UnicodeError) as error:
-        if at := re.fullmatch(r"(.*) - at `\$\.?(\w*)\[(\d+)\]\.?(.*)`", str(error), re.S):
-            cause, part, index, field = at.groups()
-            noun = {"": "record", "categories": "category"}.get(part, part[:-1])
-            raise LowhawkError(
-                f"{path}, {noun} {int(index) + 1}: {field or 'it'} is wrong ({cause}). Correct it."
-            ) from error
-        raise LowhawkError(f"{path}: is no COCO file ({error}). Correct it.") from error
-
-
-def _blocks(entries: list[Entry]) -> Iterator[list[Entry]]:
-    return (entries[start : start + _BLOCK_ENTRIES] for start in range(0, len(entries), _BLOCK_ENTRIES))
-
-
-class _Keys:
-    """Numbers the pictures or classes that entries refer to. Plain whole numbers never become Python objects."""
-
-    def __init__(self) -> None:
-        self._codes, self._others = bytearray(), dict[Hashable, int]()
-
-    def add(self, keys: Sequence[Hashable]) -> None:
-        try:
-            self._codes += struct.pack(f"{len(keys)}q", *keys)
-        except struct.error:
-            others = self._others
-            self.add([others.setdefault(key, _FIRST_CODE + len(others)) for key in keys])
-
-    def numbered(self) -> tuple[list[Any], Ints]:
-        codes = np.frombuffer(self._codes, np.int64)
-        if len(codes) and codes.min() >= 0 and codes.max() < 4 * len(codes) + 1000:
-            is_used = np.zeros(codes.max() + 1, bool)
-            is_used[codes] = True
-            values, numbers = np.flatnonzero(is_used), (np.cumsum(is_used) - 1).take(codes)
-        else:
-            starts = np.flatnonzero(np.append(True, codes[1:] != codes[:-1])[: len(codes)])
-            values, numbers = np.unique(codes[starts], return_inverse=True)
-            numbers = np.repeat(numbers, np.diff(starts, append=len(codes)))
-        keys = {code: key for key, code in self._others.items()}
-        return [keys.get(code, code) for code in values.tolist()], numbers
-
-
-def _from_list(path: Path, blocks: Iterable[list[Entry]], noun: str = "record", is_truth: bool = False) -> Labels:
+def _entries(path: Path, content: Content, is_truth: bool) -> Labels:
     """The entries by themselves, with the pictures and classes that they mention."""
-    pictures, classes, boxes, scores, outlines = _Keys(), _Keys(), bytearray(), bytearray(), list[object]()
-    areas, flags, pack = bytearray(), bytearray(), msgspec.msgpack.Encoder().encode
-    crowd, difficult = int(Kind.CROWD), int(Kind.DIFFICULT)
-    for block in blocks:
-        if [e for e in block if e.file_name or e.category_name or e.frame is not None]:
-            pictures.add([(e.image_id, e.file_name, e.frame) for e in block])
-            classes.add([(e.category_id, e.category_name) for e in block])
-        else:
-            pictures.add([e.image_id for e in block])
-            classes.add([e.category_id for e in block])
-        # MessagePack gives every float nine bytes, which makes it the quickest way from tuples to an array.
-        packed = pack([e.bbox for e in block])
-        table = np.frombuffer(packed, _PACKED_BOX, offset=len(packed) - len(block) * _PACKED_BOX.itemsize)
-        boxes += table["sides"]["value"].astype(np.float64).data
-        scores += _floats([e.score for e in block])
-        if noun != "record":
-            areas += _floats([e.area for e in block])
-            flags.extend([crowd if e.iscrowd else difficult if e.ignore else 0 for e in block])
-        if block and isinstance(block[0], _MaskEntry):
-            outlines += [e.segmentation for e in block]  # type: ignore[attr-defined]
+    pieces, noun = content.pieces, "record" if content.is_list else "annotation"
 
     def place(row: int) -> str:
         return f"{path}, {noun} {row + 1}"
 
-    (picture_keys, picture_numbers), (class_keys, class_numbers) = pictures.numbered(), classes.numbered()
-    xywh, given = np.frombuffer(boxes).reshape(-1, 4), np.frombuffer(scores)
-    is_boxless = np.isnan(xywh[:, 0])
-    if is_boxless.any():
+    def column(name: str, dtype: type) -> np.ndarray:
+        return np.concatenate([np.zeros(0, dtype), *(np.frombuffer(getattr(piece, name), dtype) for piece in pieces)])
+
+    jobs: list[Callable[[], Any]] = [
+        lambda: _boxes(pieces),
+        lambda: _numbered([piece.pictures for piece in pieces], 3),
+        lambda: _numbered([piece.classes for piece in pieces], 2),
+        lambda: column("scores", np.float64),
+    ]
+    (xyxy, areas), (picture_keys, pictures), (class_keys, labels), scores = run_all(jobs)
+    count, outlines = len(scores), [outline for piece in pieces for outline in piece.outlines]
+    if (is_boxless := np.isnan(areas)).any():
         if not outlines:
             remedy = "Add it, or give --masks to score masks."
             raise LowhawkError(f"{place(int(is_boxless.argmax()))}: bbox is missing or not finite. {remedy}")
-        xywh[is_boxless] = 0
-    has_scores = noun == "record" or not (is_truth or np.isnan(given).all())
-    if has_scores and np.isnan(given).any():
-        raise LowhawkError(f"{place(int(np.isnan(given).argmax()))}: score is missing or NaN. Give a finite number.")
-    objects = Objects.of(
-        xywh=xywh, pictures=picture_numbers, labels=class_numbers, scores=given if has_scores else None
+        xyxy[is_boxless] = areas[is_boxless] = 0
+    has_scores = content.is_list or not (is_truth or np.isnan(scores).all())
+    if has_scores and np.isnan(scores).any():
+        remedy = "Give a finite number." if not is_truth else "Give the truth as a COCO object with images."
+        raise LowhawkError(f"{place(int(np.isnan(scores).argmax()))}: score is missing or NaN. {remedy}")
+    if (nameless := (None, None, None)) in picture_keys:
+        row = int((pictures == picture_keys.index(nameless)).argmax())
+        raise LowhawkError(f"{place(row)}: names no picture. Give it image_id or file_name.")
+    objects = Objects(
+        xyxy, pictures, labels, scores if has_scores else np.ones(count), np.zeros(count, np.uint8), areas, areas
     )
     has_areas = not is_boxless.any()  # pycocotools sizes a result by its box if it has one, even for masks.
-    if flags and not has_scores:
-        stated = np.frombuffer(areas)
+    if not has_scores:
+        stated = column("areas", np.float64)
         has_areas = not np.isnan(stated).any()
         objects = objects.replace(areas=np.where(np.isnan(stated), objects.areas, stated))
-    if flags:
-        objects = objects.replace(kinds=np.frombuffer(flags, np.uint8))
-    named, numbers = numbered(_picture(path, key) for key in picture_keys)
-    categories, labels = numbered(map(_category, class_keys))
-    if len(named) < len(numbers) or len(categories) < len(labels):
-        objects = objects.replace(pictures=numbers.take(objects.pictures), labels=labels.take(objects.labels))
-    if (nameless := Picture("", path)) in named:
-        row = int((objects.pictures == named.index(nameless)).argmax())
-        raise LowhawkError(f"{place(row)}: names no picture. {_REMEDY}")
-    objects = objects.replace(masks=outline_column(outlines)) if outlines else objects
-    return Labels(path, "coco-results", named, categories, objects, place, has_scores, has_areas=has_areas)
+    if not content.is_list:
+        objects.kinds[column("flags", np.uint8) == IGNORE] = Kind.DIFFICULT
+        objects.kinds[column("flags", np.uint8) == CROWD] = Kind.CROWD
+    return Labels(
+        *(path, "coco-results", [Picture(name or "", path, number, frame) for number, name, frame in picture_keys]),
+        [Category(name and name.strip(), number) for number, name in class_keys],
+        objects.replace(masks=outline_column(outlines)) if outlines else objects,
+        place,
+        has_scores,
+        has_areas=has_areas,
+    )
 
 
-def _floats(values: list[float | None]) -> bytes:
-    try:
-        return struct.pack(f"{len(values)}d", *values)
-    except struct.error:
-        return np.array(values, np.float64).tobytes()
+def _boxes(pieces: Sequence[Piece]) -> tuple[Floats, Floats]:
+    """Corners and areas."""
+    packed = [np.frombuffer(piece.boxes, _PACKED_BOX)["sides"]["value"] for piece in pieces]
+    boxes = np.concatenate(packed, dtype=np.float64)
+    return boxes, to_corners(boxes)
+
+
+def _numbered(parts: Sequence[Keys], width: int) -> tuple[list[tuple[Any, ...]], Ints]:
+    """The distinct keys, each as `width` values that start with its id, and each entry's place among them."""
+    rest = (None,) * (width - 1)
+    if all(part.table is None for part in parts):
+        ids, numbers = _distinct(np.concatenate([np.zeros(0, np.int64), *(_array(part) for part in parts)]))
+        return [(number, *rest) for number in ids], numbers
+    tables = [_distinct(_array(part)) if part.table is None else (part.table, _array(part)) for part in parts]
+    whole = (key if isinstance(key, tuple) else (key, *rest) for table, _ in tables for key in table)
+    keys, places = numbered((_id(number), name or None, *others) for number, name, *others in whole)
+    starts = itertools.accumulate((len(table) for table, _ in tables), initial=0)
+    return keys, np.concatenate([places[start + own] for start, (_, own) in zip(starts, tables, strict=False)])
+
+
+def _array(keys: Keys) -> Ints:
+    return np.frombuffer(keys.numbers, np.int64)
+
+
+def _distinct(ids: Ints) -> tuple[list[Any], Ints]:
+    """Like `np.unique`, but quick on small numbers, as classes are, and on long runs, as pictures are."""
+    if len(ids) and ids.min() >= 0 and ids.max() < 1 << 16:
+        is_used = np.bincount(ids) > 0
+        return np.flatnonzero(is_used).tolist(), (np.cumsum(is_used) - 1).take(ids)
+    starts = np.flatnonzero(np.append(True, ids[1:] != ids[:-1])[: len(ids)])
+    values, numbers = np.unique(ids[starts], return_inverse=True)
+    return values.tolist(), np.repeat(numbers, np.diff(starts, append=len(ids)))
 
 
 def _id(value: Id) -> Id:
@@ -217,41 +123,16 @@ def _id(value: Id) -> Id:
     return int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 100 else value
 
 
-def _picture(path: Path, key: Any) -> Picture:
-    number, name, frame = key if isinstance(key, tuple) else (key, "", None)
-    return Picture(name or "", path, _id(number), frame)
-
-
-def _category(key: Any) -> Category:
-    number, name = key if isinstance(key, tuple) else (key, None)
-    return Category(name and name.strip(), _id(number))
-
-
-def _from_document(path: Path, document: _Document[Entry], is_truth: bool) -> Labels:
-    labels = _from_list(path, _blocks(document.annotations), "annotation", is_truth)
-    if document.images is None:
-        return labels if labels.has_scores else labels.replace(format="coco")
-    images: dict[Id, Picture] = {}
-    for image in document.images:
-        size = (round(image.width), round(image.height)) if _is_side(image.width) and _is_side(image.height) else None  # type: ignore[arg-type]
+def _declared_pictures(path: Path, declared: list[Image]) -> list[Picture]:
+    """In the order of their ids, which is how pycocotools breaks ties between scores."""
+    pictures: dict[Id, Picture] = {}
+    for image in declared:
+        width, height = image.width or 0, image.height or 0
+        size = (round(width), round(height)) if 1 <= width < 2**31 and 1 <= height < 2**31 else None
         picture = Picture(image.file_name or "", path, _id(image.id), image.frame, size)
-        if (other := images.setdefault(picture.id, picture)) != picture:
+        if (other := pictures.setdefault(picture.id, picture)) is not picture and other != picture:
             raise LowhawkError(f"{path}: {other} and {picture} both have the id {image.id!r}. Give each its own.")
-    # pycocotools breaks ties between scores in the order of ids.
-    pictures = sorted(images.values(), key=lambda picture: (isinstance(picture.id, str), picture.id))
-    labels = labels.with_pictures(
-        pictures, _listed(labels, "image", labels.pictures, pictures, labels.objects.pictures)
-    )
-    if document.categories:
-        classes = _declared_classes(path, document.categories, {category.id for category in labels.classes})
-        labels = labels.with_classes(
-            classes, _listed(labels, "category", labels.classes, classes, labels.objects.labels)
-        )
-    return labels.replace(format="coco")
-
-
-def _is_side(value: float | None) -> bool:
-    return value is not None and 1 <= value < 2**31
+    return sorted(pictures.values(), key=lambda picture: (isinstance(picture.id, str), picture.id))
 
 
 def _listed(
@@ -266,7 +147,7 @@ def _listed(
     return numbers
 
 
-def _declared_classes(path: Path, declared: list[_Category], used: set[Id]) -> list[Category]:
+def _declared_classes(path: Path, declared: list[Class], used: set[Id]) -> list[Category]:
     classes: dict[Id, Category] = {}
     for entry in declared:
         category = Category(None if entry.name is None else str(entry.name).strip() or None, _id(entry.id))

@@ -1,0 +1,130 @@
+"""The steps of `evaluate`: check the options, read, score, resample and write."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING
+
+from lowhawk.data.formats.coco_json import Content
+from lowhawk.data.formats.text import TextLayout
+from lowhawk.data.reading import Reading, read_labels
+from lowhawk.data.splits import groups_of
+from lowhawk.data.targets import is_one_target, targets_only
+from lowhawk.errors import LowhawkError, check_choice
+from lowhawk.evaluation.inputs import ClassChoice, Inputs, prepare
+from lowhawk.evaluation.notes import ap_notes
+from lowhawk.files import check_output, optional_path
+from lowhawk.media.listing import list_files
+from lowhawk.metrics.ap import ApScore, ApScoring
+from lowhawk.metrics.bootstrap import Resampling
+from lowhawk.metrics.dac import DacScore, DacScoring
+from lowhawk.metrics.matching import match
+from lowhawk.metrics.operating import Goal
+from lowhawk.metrics.rules import AP_PROTOCOLS, Rules
+
+if TYPE_CHECKING:
+    from lowhawk.metrics.semantic import SemanticScore, SemanticScoring
+
+Options = SimpleNamespace
+"""The arguments of `evaluate`, by name."""
+Parsed = Sequence[Callable[[], Content] | None]
+
+PROTOCOLS = (*AP_PROTOCOLS, "dac", "semantic")
+_FOR_AP = ("iou", "max_detections", "difficult", "threshold", "want_precision", "want_recall", "curves")
+_UNUSED = {"dac": (*_FOR_AP, "csv"), "semantic": (*_FOR_AP, "min_score", "pixels", "split")}
+
+
+def run(truth: Path, results: Sequence[Path], parsed: Parsed, options: Options) -> ApScore | DacScore | SemanticScore:
+    protocol, progress = options.protocol, options.progress
+    if protocol is not None:
+        check_choice("--protocol", protocol, PROTOCOLS)
+    resampling = Resampling.of(
+        *(options.bootstrap, options.confidence, options.seed),
+        compares=len(results) > 1,
+        is_usual=bool(options.report or options.groups),
+    )
+    _check_outputs([truth, *results], options)
+
+    scorings: Sequence[ApScoring | DacScoring | SemanticScoring]
+    if protocol == "semantic" or (not protocol and options.masks and all(f.is_media for f in list_files(results[0]))):
+        from lowhawk.evaluation.label_pictures import read_label_pictures
+
+        _refuse_unused("semantic", options)
+        classes = ClassChoice(options.classes, options.ignore_classes, options.rename or {}, are_compared=True)
+        inputs, scorings = read_label_pictures(truth, results, optional_path(options.names), classes, progress)
+    else:
+        inputs, scorings = _score_boxes(truth, results, parsed, options)
+
+    first, shared = scorings[0], {}
+    notes = (*inputs.notes, *(ap_notes(inputs, first) if isinstance(first, ApScoring) else ()))
+    for note in notes:
+        progress.note(note)
+    if resampling.rounds:
+        shared = resampling.run(scorings, *groups_of(inputs.truth, options.groups and str(options.groups)), progress)
+    score = first.score(notes=notes, **shared)
+    if options.csv or options.curves:
+        from lowhawk.evaluation.spreadsheets import write_spreadsheets
+
+        write_spreadsheets(score, optional_path(options.csv), optional_path(options.curves))
+    if options.report:
+        from lowhawk.evaluation.report import write_report
+
+        write_report(Path(options.report), score, first, inputs, progress)
+    return score
+
+
+def _score_boxes(
+    truth: Path, results: Sequence[Path], parsed: Parsed, options: Options
+) -> tuple[Inputs, Sequence[ApScoring | DacScoring]]:
+    choices = options.threshold, options.want_precision, options.want_recall
+    goal, least = Goal(*choices), Goal(options.min_score)
+    names, masks = optional_path(options.names), options.masks
+    layout = TextLayout(options.box_format, score_column=options.score_column)
+    truth_layout = TextLayout(options.truth_box_format or options.box_format, bool(options.truth_box_format))
+    split = None if options.split is None else str(options.split)
+    labels = read_labels(truth, Reading(True, names, truth_layout, masks, optional_path(options.images), split))
+
+    rules = None
+    if (protocol := options.protocol or ("dac" if not masks and is_one_target(labels.selected()) else "coco")) == "dac":
+        _refuse_unused("dac", options)
+    else:
+        rules = Rules.of(protocol, options.iou, options.pixels, options.difficult, options.max_detections)
+    inputs = prepare(
+        labels,
+        [
+            read_labels(path, Reading(False, names, layout, masks, parsed=own))
+            for path, own in zip(results, parsed, strict=True)
+        ],
+        ClassChoice(options.classes, options.ignore_classes, options.rename or {}, are_compared=rules is not None),
+        min_score=options.min_score,
+        image_size=options.image_size,
+        masks=masks,
+        needs_pixels=(rules.pixels if rules else options.pixels) == "inclusive",
+        must_be_whole=split is None,
+    )
+    pictures, classes = len(inputs.truth.pictures), list(map(str, inputs.truth.classes))
+    if rules is None:
+        targets = targets_only(inputs.truth).objects
+        return inputs, [DacScoring(targets, found.objects, pictures, options.pixels) for found in inputs.results]
+    matches = (match(inputs.truth.objects, found.objects, rules, pictures, len(classes)) for found in inputs.results)
+    return inputs, [ApScoring(own, classes, least if goal == Goal() else goal) for own in matches]
+
+
+def _check_outputs(inputs: list[Path], options: Options) -> None:
+    inputs += [Path(path) for path in (options.names, options.split, options.groups) if path]
+    for output, suffix in ((options.report, ".html"), (options.csv, ".csv"), (options.curves, ".csv")):
+        if output:
+            check_output(Path(output), suffix, inputs)
+    if options.csv and options.curves and Path(options.csv).resolve() == Path(options.curves).resolve():
+        raise LowhawkError(f"{options.csv}: is given for both --csv and --curves. Give each its own file.")
+
+
+def _refuse_unused(protocol: str, options: Options) -> None:
+    given = [name for name in _UNUSED[protocol] if getattr(options, name) is not None]
+    if given := given + ["masks"] * (options.masks and protocol == "dac"):
+        raise LowhawkError(
+            f"--{given[0].replace('_', '-')} has no meaning under the {protocol} protocol. "
+            "Leave it out, or choose another --protocol."
+        )

@@ -1,0 +1,94 @@
+"""Work that holds the interpreter's lock, such as parsing, shared with forked copies of this process."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import mmap
+import os
+import pickle
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Generic, TypeVar
+
+from lowhawk.workers import usable_cores
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+_MOST_HELPERS = 7
+_FEWEST_ITEMS_EACH = 4
+_MOST_TICKETS = 2000  # Two bytes each, and the smallest pipe holds 4,096.
+
+
+class SharedMap(Generic[Item, Outcome]):
+    """A context manager that starts helpers on the items at once. `outcomes` joins in, and gives all in order.
+
+    Helpers only save time. What they don't finish, for whatever reason, is done again here, and so raises its
+    error here. There are none unless this is a Linux process with one thread, where forking is safe.
+    """
+
+    def __init__(self, work: Callable[[Item], Outcome], items: Sequence[Item]) -> None:
+        self._work, self._items = work, items
+        self._step = len(items) // _MOST_TICKETS + 1
+        self._helpers: dict[int, io.BufferedRandom] = {}
+        self._open = contextlib.ExitStack()
+        self._tickets: int | None = None
+
+    def __enter__(self) -> SharedMap[Item, Outcome]:
+        count = min(usable_cores() - 1, _MOST_HELPERS, len(self._items) // _FEWEST_ITEMS_EACH - 1)
+        with contextlib.suppress(OSError, AttributeError):
+            if sys.platform == "linux" and count > 0 and len(os.listdir("/proc/self/task")) == 1:
+                self._start(count)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for helper in self._helpers:
+            with contextlib.suppress(OSError):
+                os.kill(helper, signal.SIGKILL)
+                os.waitpid(helper, 0)
+        self._open.close()
+
+    def outcomes(self) -> list[Outcome]:
+        done: dict[int, Outcome] = {}
+        with contextlib.suppress(Exception):  # An earlier item's error, if there is one, is the one to raise.
+            done.update(self._take_turns())
+        for helper, file in list(self._helpers.items()):
+            with contextlib.suppress(OSError, ValueError, EOFError, pickle.UnpicklingError):
+                os.waitpid(helper, 0)
+                del self._helpers[helper]
+                with file, mmap.mmap(file.fileno(), 0) as written:
+                    while True:
+                        done.update([pickle.load(written)])
+        return [done[at] if at in done else self._work(item) for at, item in enumerate(self._items)]
+
+    def _start(self, count: int) -> None:
+        self._tickets, writer = os.pipe()
+        self._open.callback(os.close, self._tickets)
+        with open(writer, "wb") as tickets:
+            tickets.writelines(at.to_bytes(2, "big") for at in range(-(-len(self._items) // self._step)))
+        for _ in range(count):
+            file = self._open.enter_context(open(os.memfd_create("lowhawk"), "r+b"))  # noqa: SIM115
+            if helper := os.fork():
+                self._helpers[helper] = file
+                continue
+            try:
+                for outcome in self._take_turns():
+                    pickle.dump(outcome, file, pickle.HIGHEST_PROTOCOL)
+                    file.flush()
+            finally:
+                os._exit(0)
+
+    def _take_turns(self) -> Iterator[tuple[int, Outcome]]:
+        while self._tickets is not None and (ticket := os.read(self._tickets, 2)):
+            start = int.from_bytes(ticket, "big") * self._step
+            for at in range(start, min(start + self._step, len(self._items))):
+                yield at, self._work(self._items[at])
+
+
+def map_shared(work: Callable[[Item], Outcome], items: Sequence[Item], at_once: int) -> list[Outcome]:
+    """The outcomes of many small items, which are handed out `at_once`."""
+    batches = [items[start : start + at_once] for start in range(0, len(items), at_once)]
+    with SharedMap(lambda batch: list(map(work, batch)), batches) as shared:
+        return [outcome for batch in shared.outcomes() for outcome in batch]
