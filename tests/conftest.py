@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from helpers import write
 from hypothesis import settings
 
 import lowhawk
@@ -23,12 +24,25 @@ def _own_cache(tmp_path_factory):
         yield
 
 
+def lacking(reason):
+    (pytest.fail if os.environ.get("LOWHAWK_REQUIRE_DATA") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        lacking("needs Chromium on the PATH, such as Debian's package chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-quic", "--disable-gpu"])
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = ROOT.parent / "shared" / "data"
     if not (folder / "dac").is_dir():
-        stop = pytest.fail if os.environ.get("LOWHAWK_REQUIRE_DATA") else pytest.skip
-        stop("needs the DAC-SDC and UAV123 samples in ../shared/data, which lowhawk may not redistribute")
+        lacking("needs the data sets in ../shared/data, which lowhawk may not redistribute")
     return folder
 
 
@@ -64,3 +78,20 @@ def cli(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def evaluate(tmp_path, monkeypatch):
+    """Writes truth and results to a scratch folder, and scores them there. A dict of files becomes a folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def place(name, content):
+        if isinstance(content, Path):
+            return content
+        if isinstance(content, dict) and "annotations" not in content:
+            shutil.rmtree(name, ignore_errors=True)
+            return write(Path(name), content)
+        name += ".txt" if isinstance(content, str) else ".json"
+        return write(Path(), {name: content}) / name
+
+    return lambda truth, results, **options: lowhawk.evaluate(place("gt", truth), place("dt", results), **options)

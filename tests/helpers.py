@@ -1,6 +1,9 @@
+import json
 from fractions import Fraction
 
 import av
+import numpy as np
+import simplejpeg
 
 from lowhawk.data.reading import Reading, read_labels
 from lowhawk.media.pictures import read_picture
@@ -49,3 +52,38 @@ def film(flight, path, unlabelled=(), **options):
     rows = [f"{n},1,{a + 1},{b + 1},{c - a},{d - b},1\n" for n, (a, b, c, d) in boxes.items() if n not in unlabelled]
     path.with_suffix(".txt").write_text("".join(rows))
     return path
+
+
+def write(folder, files):
+    """Write each text, bytes or JSON value under its name, and return the folder."""
+    for name, content in files.items():
+        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        text = content if isinstance(content, str | bytes) else json.dumps(content)
+        path.write_bytes(text.encode() if isinstance(text, str) else text)
+    return folder
+
+
+def picture(width=200, height=100):
+    return simplejpeg.encode_jpeg(np.full((height, width, 3), 120, np.uint8))
+
+
+def coco(*annotations, images=1, names=("person",)):
+    """A COCO document. An annotation is a box, or the fields that differ from those of a person in picture 1."""
+    entries = [entry if isinstance(entry, dict) else {"bbox": entry} for entry in annotations]
+    return {
+        "images": [{"id": n, "file_name": f"p{n}.jpg", "width": 640, "height": 480} for n in range(1, images + 1)],
+        "categories": [{"id": n, "name": name} for n, name in enumerate(names, 1)],
+        "annotations": [{"id": n, "image_id": 1, "category_id": 1, **entry} for n, entry in enumerate(entries, 1)],
+    }
+
+
+def detection(bbox, score=0.9, **fields):
+    return {"image_id": 1, "category_id": 1, "bbox": bbox, "score": score, **fields}
+
+
+COCO_FIGURES = "ap ap50 ap75 ap_small ap_medium ap_large ar_1 ar_10 ar_100 ar_small ar_medium ar_large".split()
+
+
+def figures(score):
+    """COCO's 12, with its -1 for the undefined."""
+    return [-1 if getattr(score, name) is None else getattr(score, name) for name in COCO_FIGURES]

@@ -50,10 +50,13 @@ class SharedMap(Generic[Item, Outcome]):
                 os.waitpid(helper, 0)
         self._open.close()
 
-    def outcomes(self) -> list[Outcome]:
+    def outcomes(self, on_progress: Callable[[int], None] = lambda _: None) -> list[Outcome]:
+        """`on_progress` hears about how many items are done."""
         done: dict[int, Outcome] = {}
         with contextlib.suppress(Exception):  # An earlier item's error, if there is one, is the one to raise.
-            done.update(self._take_turns())
+            for at, outcome in self._take_turns():
+                done[at] = outcome
+                on_progress(at + 1)
         for helper, file in list(self._helpers.items()):
             with contextlib.suppress(OSError, ValueError, EOFError, pickle.UnpicklingError):
                 os.waitpid(helper, 0)
@@ -61,7 +64,11 @@ class SharedMap(Generic[Item, Outcome]):
                 with file, mmap.mmap(file.fileno(), 0) as written:
                     while True:
                         done.update([pickle.load(written)])
-        return [done[at] if at in done else self._work(item) for at, item in enumerate(self._items)]
+        for at, item in enumerate(self._items):
+            if at not in done:
+                done[at] = self._work(item)
+                on_progress(at + 1)
+        return [done[at] for at in range(len(done))]
 
     def _start(self, count: int) -> None:
         self._tickets, writer = os.pipe()

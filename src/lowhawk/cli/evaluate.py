@@ -5,8 +5,8 @@ from typing import Any
 from click import argument, command, option
 
 import lowhawk
+from lowhawk.allocator import tune_allocator
 from lowhawk.cli import options
-from lowhawk.cli.allocator import reuse_freed_memory
 from lowhawk.cli.options import FORMATS, PATH
 from lowhawk.cli.output import print_json, print_tables
 from lowhawk.cli.progress import ConsoleProgress
@@ -40,7 +40,7 @@ from lowhawk.cli.progress import ConsoleProgress
 @option("--curves", type=PATH, help="A CSV file for each class's precision-recall curve.")
 @options.as_json
 def evaluate(as_json: bool, **given: Any) -> None:
-    reuse_freed_memory()
+    tune_allocator()
     with ConsoleProgress() as progress:
         score = lowhawk.evaluate(**given, progress=progress)
     if as_json:

@@ -86,8 +86,7 @@ def convert(
     labels = renamed(read_labels(Path(source), how).selected(), rename or {})
     check_known("--class", classes, labels)
     labels = with_sizes(_in_order(only_classes(labels, classes), to), image_size)
-    labels = rescaled(labels, relative=to == "yolo")
-    files = target.write(labels)
+    files = target.write(rescaled(labels, relative=to == "yolo"))
     if not is_file:
         write_folder(out, files)
     elif len(files) == 1:

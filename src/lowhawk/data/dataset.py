@@ -18,6 +18,7 @@ from lowhawk.files import PathLike
 from lowhawk.media.listing import NamedFile, list_files, natural_order
 from lowhawk.media.sources import Frame, frames
 from lowhawk.objects import Kind
+from lowhawk.progress import SILENT, Progress
 
 Data = PathLike | Iterable[PathLike]
 
@@ -65,7 +66,7 @@ class Clip:
         return {number: annotation.corners[0] for number, annotation in self.frames.items()}
 
 
-def read_dataset(data: Data, usual_split: str = "val") -> list[Clip]:
+def read_dataset(data: Data, usual_split: str = "val", progress: Progress = SILENT) -> list[Clip]:
     """Every picture and video under one or more paths, with its labels checked against its header.
 
     `usual_split` is the part to take from a data.yaml.
@@ -75,7 +76,9 @@ def read_dataset(data: Data, usual_split: str = "val") -> list[Clip]:
         raise LowhawkError("No data was given. Name a folder of labelled pictures or videos.")
     # A folder that is named twice must not put a frame on both sides of a validation split.
     clips = list(
-        {clip.file.path.absolute(): clip for path in paths for clip in _read_clips(Path(path), usual_split)}.values()
+        {
+            clip.file.path.absolute(): clip for path in paths for clip in _read_clips(Path(path), usual_split, progress)
+        }.values()
     )
     for clip in clips:
         (_check_video if clip.file.is_video else _check_picture)(clip)
@@ -95,7 +98,7 @@ def labelled_frames(clip: Clip) -> Iterator[Frame]:
         yield Frame(clip.file, DamagedInputError(message))
 
 
-def _read_clips(path: Path, usual_split: str) -> list[Clip]:
+def _read_clips(path: Path, usual_split: str, progress: Progress) -> list[Clip]:
     if path.is_dir() and not list_files(path):
         raise LowhawkError(f"{path}: holds no pictures or videos. Give a folder of labelled ones.")
     labels = with_regions(with_nearby_media(read_labels(path, Reading(usual_split=usual_split))).selected(), ())
@@ -110,6 +113,8 @@ def _read_clips(path: Path, usual_split: str) -> list[Clip]:
         # A damaged picture has no size. It is named and skipped when its turn comes.
         labels = labels.replace(pictures=[item._replace(size=item.size or (100, 100)) for item in labels.pictures])
         labels = rescaled(labels, relative=False)
+    for note in labels.notes:
+        progress.note(note)
     labels = labels.keeping(labels.objects.kinds <= Kind.DIFFICULT)
     corners, names = labels.objects.xyxy.tolist(), [labels.classes[at].name or "" for at in labels.objects.labels]
     clips: dict[NamedFile, dict[int | None, Annotation]] = {}

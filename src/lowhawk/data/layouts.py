@@ -19,7 +19,7 @@ _NO_LABEL = re.compile(
 _NAME_FILES = ("classes.txt", "labels.txt", "names.txt", "obj.names", "_darknet.labels")
 _SEQUENCE_FILE = {True: re.compile(r"(^|/)(gt/)?gt\.txt$"), False: re.compile(r"(^|/)(det/)?det\.txt$")}
 _PICTURE_FOLDERS = ("images", "JPEGImages", "img1", "imgs")
-_LEVELS_UP = 2
+_NAME_LEVELS_UP, _PICTURE_LEVELS_UP = 2, 3
 
 
 def label_texts(files: Sequence[NamedFile]) -> list[NamedFile]:
@@ -51,7 +51,7 @@ def mot_sequences(
 def own_names(folder: Path, *, look_above: bool) -> Path | None:
     """The nearest file of class names that belongs to a folder of text labels."""
     folder = Path(os.path.abspath(folder))
-    levels = (_LEVELS_UP if "labels" in folder.parts[-2:] else 1) if look_above else 0
+    levels = (_NAME_LEVELS_UP if "labels" in folder.parts[-2:] else 1) if look_above else 0
     inner = [child for child in sorted(folder.iterdir()) if child.is_dir()] if folder.is_dir() else []
     for places in ([folder], inner, *([parent] for parent in folder.parents[:levels])):
         found = [
@@ -92,7 +92,7 @@ def picture_folders(labels: Path) -> Iterator[Path]:
     labels = Path(os.path.abspath(labels))
     base = labels if labels.is_dir() else labels.parent
     own = labels.stem.rpartition("_")[2]  # COCO's annotations/instances_val2017.json goes with val2017.
-    for parent in (base, *base.parents[:_LEVELS_UP]):
+    for parent in (base, *base.parents[:_PICTURE_LEVELS_UP]):
         for name in (own, f"images/{own}", *_PICTURE_FOLDERS):
             if (folder := parent / name) != labels and folder.is_dir():
                 yield folder

@@ -78,7 +78,7 @@ def bench(
     """
     model_path = find_model(model)
     detector = Detector(model_path, backend=backend, threads=threads)
-    clips = read_dataset(data)
+    clips = read_dataset(data, progress=progress)
     truth = {(index, number): box for index, clip in enumerate(clips) for number, box in clip.targets().items()}
     if out is not None:
         check_output(Path(out), ".json", [model_path])

@@ -10,10 +10,10 @@ import numpy as np
 
 from lowhawk.boxes import Floats
 from lowhawk.errors import LowhawkError
+from lowhawk.forks import SharedMap
 from lowhawk.metrics.scores import Comparison, Difference, Interval, Scoring, Uncertainty, defined
 from lowhawk.objects import Ints
 from lowhawk.progress import Progress
-from lowhawk.workers import ordered_map, usable_cores
 
 USUAL_ROUNDS, FEWEST_ROUNDS, MOST_ROUNDS = 1000, 100, 100_000
 _ROUNDS_AT_ONCE = 25
@@ -69,10 +69,10 @@ class Resampling:
             rng, rounds = np.random.default_rng([self.seed, start]), min(_ROUNDS_AT_ONCE, self.rounds - start)
             return [figures(np.bincount(rng.integers(0, units, units), minlength=units)) for _ in range(rounds)]
 
-        points, rounds = figures(np.ones(units, np.int64)), []
-        for some in ordered_map(some_rounds, range(0, self.rounds, _ROUNDS_AT_ONCE), usable_cores()):
-            rounds += some
-            progress.update("Resampling", len(rounds), self.rounds)
+        points, starts = figures(np.ones(units, np.int64)), range(0, self.rounds, _ROUNDS_AT_ONCE)
+        with SharedMap(some_rounds, starts) as shared:
+            batches = shared.outcomes(lambda done: progress.update("Resampling", done, len(starts)))
+        rounds = [one for batch in batches for one in batch]
         draws = [np.array(side) for side in zip(*rounds, strict=True)]
         own = intervals(points[0], draws[0], units, self.confidence)
         uncertainty = Uncertainty(

@@ -10,32 +10,36 @@ import numpy as np
 
 from lowhawk.boxes import Floats
 from lowhawk.metrics.matching import Matches
-from lowhawk.metrics.ordering import ranked, spans, totals
+from lowhawk.metrics.ordering import totals
 from lowhawk.metrics.scores import Weights, share
 from lowhawk.objects import Ints
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Curves:
-    """Many curves end to end, each as the precision at its true detections. Recall rises only at those.
+    """Many curves end to end, each as its peaks: the ends of its runs of true detections.
 
     Attributes:
-        bounds: Where each curve starts in `precision`, and where the last ends.
+        precision: At each peak.
+        runs: The true detections that lead up to each peak.
+        peak_bounds: Where each curve starts among the peaks, and where the last ends.
+        bounds: The same among the true detections.
         truths: The number of truths of each curve. One without any has no figures, and gives NaN.
     """
 
     precision: Floats
+    runs: Ints
+    peak_bounds: Ints
     bounds: Ints
     truths: Ints
 
-    def recall(self, bounds: Ints | None = None) -> Floats:
-        return share(np.diff(self.bounds if bounds is None else bounds), self.truths)
+    def recall(self) -> Floats:
+        return share(np.diff(self.bounds), self.truths)
 
     def all_point_ap(self) -> Floats:
         """The area under each curve, after raising each precision to the highest at any greater recall."""
-        curve = np.repeat(np.arange(len(self.truths)), np.diff(self.bounds))
-        raised = np.maximum.accumulate((self.precision - curve)[::-1])[::-1] + curve
-        return share(np.bincount(curve, raised, len(self.truths)), self.truths)
+        areas = np.add.reduceat(np.append(self._raised() * self.runs, 0), self.peak_bounds[:-1])
+        return share(areas * (np.diff(self.bounds) > 0), self.truths)
 
     def sampled_ap(self, points: int) -> Floats:
         """The mean of that raised precision at evenly spaced recalls: 11 for VOC 2007, and 101 for COCO."""
@@ -48,11 +52,20 @@ class Curves:
         before -= before / counts >= recalls
         at = before.clip(0).astype(np.int64).take(curve, 0)
         at += self.bounds[:-1, None]
-        is_reached = at < self.bounds[1:, None]
-        np.minimum(at, self.bounds[1:, None], out=at)
-        highest = np.maximum.reduceat(np.append(self.precision, 0), at.ravel()).reshape(at.shape)
-        highest *= is_reached
-        return np.where(self.truths > 0, np.maximum.accumulate(highest[:, ::-1], 1).mean(1), np.nan)
+        at[at >= self.bounds[1:, None]] = -1
+        raised = np.repeat(np.append(self._raised(), 0), np.append(self.runs, 1))
+        return np.where(self.truths > 0, raised.take(at).mean(1), np.nan)
+
+    def _raised(self) -> Floats:
+        """Each curve is lifted above the next, so that one running maximum serves for all.
+
+        Positive floats are in the order of their bits, on which that is five times as fast.
+        """
+        lifts = np.repeat(np.arange(len(self.truths), 0, -1.0), np.diff(self.peak_bounds))
+        raised = self.precision + lifts
+        backwards = raised.view(np.int64)[::-1]
+        np.maximum.accumulate(backwards, out=backwards)
+        return raised - lifts
 
 
 class Ranking:
@@ -65,7 +78,7 @@ class Ranking:
     def __init__(self, matches: Matches) -> None:
         found = matches.found
         self.matches = matches
-        self.order = ranked(found.labels, found.scores)
+        self.order = matches.order
         self.bounds = totals(np.bincount(found.labels, minlength=matches.classes))
         self.sizes = matches.found_sizes.take(self.order)
         self.candidates = np.flatnonzero(((matches.hits | matches.excused) != 0).take(self.order))
@@ -99,41 +112,41 @@ class Lanes:
     """The curves of every class at some thresholds, threshold by threshold."""
 
     def __init__(self, ranking: SizeRanking, thresholds: Sequence[int]) -> None:
-        bits = (1 << np.array(thresholds, np.uint16))[:, None]
-        is_false, is_hit = ranking.false & bits != 0, ranking.hits & bits != 0
-        hits, false = np.flatnonzero(is_hit), np.flatnonzero(is_false)
-        starts = (np.arange(len(bits))[:, None] * len(ranking.hits) + ranking.bounds[:-1]).ravel()
+        bits, width = (1 << np.array(thresholds, np.uint16))[:, None], len(ranking.hits)
         self._ranking, self._count = ranking, len(bits)
-        self._bounds = np.append(hits.searchsorted(starts), len(hits))
-        self._hit_candidates = np.concatenate([np.flatnonzero(lane) for lane in is_hit])
-        self._plain_before = ranking.plain_before.take(self._hit_candidates)
-        self._false, self._false_before = false, totals(is_false.ravel()).take(hits)
-        self._false_before_curve = false.searchsorted(starts)
+        self._is_false, self._is_hit = ranking.false & bits != 0, ranking.hits & bits != 0
+        hits, false = np.flatnonzero(self._is_hit), totals(self._is_false.ravel())
+        starts = (np.arange(len(bits))[:, None] * width + ranking.bounds[:-1]).ravel()
+        self._bounds, self._false_before_curve = np.append(hits.searchsorted(starts), len(hits)), false.take(starts)
+        false_before, plain_before = false.take(hits), np.tile(ranking.plain_before, len(bits)).take(hits)
+        all_before, is_end = false_before + plain_before, np.ones(len(hits) + 1, bool)
+        np.not_equal(all_before[1:], all_before[:-1], out=is_end[1:-1])
+        is_end[self._bounds] = True
+        self._ends = np.flatnonzero(is_end)
+        self._peak_bounds, peaks = self._ends.searchsorted(self._bounds), self._ends[1:] - 1
+        self._false_before, self._plain_before = false_before.take(peaks), plain_before.take(peaks)
 
     def curves(self, weights: Weights | None = None) -> Curves:
         """The curves, with each picture counted as often as `weights` says. Nothing is matched or sorted again."""
-        ranking, bounds = self._ranking, self._bounds
-        if weights is None:
-            false, truths = self._false_before + self._plain_before, ranking.truths
-            earlier = self._false_before_curve + np.tile(ranking.plain_before_class, self._count)
-        else:
-            plain, lane_false, copies, truth_weights = (weights.take(pictures) for pictures in self._pictures)
-            plain, lane_false = totals(plain), totals(lane_false)
-            false = np.repeat(lane_false.take(self._false_before) + plain.take(self._plain_before), copies)
-            earlier = lane_false.take(self._false_before_curve)
-            earlier += np.tile(plain.take(ranking.plain_before_class), self._count)
-            truths = np.bincount(ranking.truth_labels, truth_weights, len(ranking.truths)).astype(np.int64)
-            bounds = totals(copies).take(bounds)
-        counts = np.diff(bounds)
-        true = spans(np.ones_like(counts), counts)
-        false -= np.repeat(earlier, counts)
-        false += true
-        return Curves(true / false, bounds, np.tile(truths, self._count))
+        ranking, ends, truths = self._ranking, self._ends, self._ranking.truths
+        false, plain = self._false_before, self._plain_before
+        false_earlier, plain_earlier = self._false_before_curve, ranking.plain_before_class
+        if weights is not None:
+            plain_sums, false_sums, true_sums = (_weighed(weights, pictures) for pictures in self._pictures[:3])
+            false, false_earlier = false_sums.take(false), false_sums.take(false_earlier)
+            plain, plain_earlier, ends = plain_sums.take(plain), plain_sums.take(plain_earlier), true_sums.take(ends)
+            truths = np.bincount(ranking.truth_labels, weights.take(self._pictures[3]), len(truths)).astype(np.int64)
+        bounds, peaks = ends.take(self._peak_bounds), np.diff(self._peak_bounds)
+        true = ends[1:] - np.repeat(bounds[:-1], peaks)
+        seen = true + false + plain - np.repeat(false_earlier + np.tile(plain_earlier, self._count), peaks)
+        return Curves(true / seen.clip(1), np.diff(ends), self._peak_bounds, bounds, np.tile(truths, self._count))
 
     def recall_within(self, curves: Curves, cap: int) -> Floats:
         """Each curve's recall if only the best `cap` detections of a picture and class counted."""
-        is_within = (self._ranking.matches.ranks.take(self._ranking.rows) < cap).take(self._hit_candidates)
-        return curves.recall(totals(is_within).take(self._bounds))
+        within = np.flatnonzero(self._ranking.matches.ranks.take(self._ranking.rows) < cap)
+        classes = within.searchsorted(self._ranking.bounds)
+        found = [np.diff(totals(lane.take(within)).take(classes)) for lane in self._is_hit]
+        return share(np.concatenate(found), curves.truths)
 
     @functools.cached_property
     def _pictures(self) -> tuple[Ints, ...]:
@@ -142,7 +155,14 @@ class Lanes:
         candidates = matches.found.pictures.take(ranking.rows)
         return (
             matches.found.pictures.take(ranking.order[ranking.is_plain]),
-            candidates.take(self._false, mode="wrap"),
-            candidates.take(self._hit_candidates),
+            *(np.concatenate([candidates[lane] for lane in lanes]) for lanes in (self._is_false, self._is_hit)),
             matches.truth.pictures.take(ranking.truth_rows),
         )
+
+
+def _weighed(weights: Weights, pictures: Ints) -> Ints:
+    """`totals(weights[pictures])`, without a copy."""
+    sums = np.empty(len(pictures) + 1, np.int64)
+    sums[0] = 0
+    weights.take(pictures, out=sums[1:], mode="wrap")
+    return np.cumsum(sums, out=sums)

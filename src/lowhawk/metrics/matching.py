@@ -6,16 +6,20 @@ of an integer, so that one pass over the overlapping pairs settles them all.
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lowhawk.allocator import keep_freed_arrays
 from lowhawk.boxes import Floats
 from lowhawk.metrics.ordering import ranked, run_starts, spans
-from lowhawk.metrics.overlaps import Pairs, by_pictures, overlaps
+from lowhawk.metrics.overlaps import Pairs, overlaps, shards
 from lowhawk.metrics.rules import Rules, extended
 from lowhawk.objects import Bools, Ints, Kind, Objects
+from lowhawk.workers import run_all
 
 _FEW_PAIRS = 100
 _LEAST_PROGRESS = 0.05
@@ -29,6 +33,7 @@ class Matches:
     Attributes:
         truth_sizes: For each truth, a bit for each of the rules' sizes in which it has to be found.
         found_sizes: For each detection, a bit for each size in which it is false unless matched. 0 past the cap.
+        order: The detections of all pictures, by class and then by falling score.
         ranks: Each detection's place by score in its picture and class, from 0.
         hits: The lanes in which a detection is true. Lane `size * thresholds + threshold` is that bit.
         excused: The lanes in which it matched a truth that doesn't count, and is neither true nor false.
@@ -43,6 +48,7 @@ class Matches:
     found: Objects
     truth_sizes: NDArray[np.uint8]
     found_sizes: NDArray[np.uint8]
+    order: Ints
     ranks: NDArray[np.int32]
     hits: Ints
     excused: Ints
@@ -62,6 +68,7 @@ class Matches:
 
 def match(truth: Objects, found: Objects, rules: Rules, pictures: int, classes: int) -> Matches:
     """Match in order of falling score, within each picture and class. Both are numbered from 0."""
+    keep_freed_arrays()
     truth, found = (_prepared(side, rules) for side in (_with_regions_for_each_class(truth, classes), found))
     counts = truth.kinds <= (Kind.DIFFICULT if rules.counts_difficult else Kind.PLAIN)
     groups = np.sort((truth.pictures * classes + truth.labels)[counts])
@@ -71,12 +78,14 @@ def match(truth: Objects, found: Objects, rules: Rules, pictures: int, classes: 
         *(rules, cap, pictures, classes, truth, found),
         truth_sizes=_size_bits(truth.areas, rules) * counts,
         found_sizes=np.zeros(count, np.uint8),
+        order=np.empty(count, np.int64),
         ranks=np.zeros(count, np.int32),
         hits=np.zeros(count, np.int64),
         excused=np.zeros(count, np.int64),
         partners=np.full(count, -1, np.int32),
     )
-    by_pictures(lambda truths, founds: _match_rows(matches, truths, founds), truth, found)
+    jobs: list[Callable[[], None]] = [functools.partial(_match_rows, matches, *rows) for rows in shards(truth, found)]
+    run_all([lambda: np.copyto(matches.order, ranked(found.labels, found.scores)), *jobs])
     return matches
 
 
@@ -140,7 +149,9 @@ def _match_rows(out: Matches, truths: slice, founds: slice) -> None:
     matched = hits.copy()
     is_single = truth.kinds < Kind.CROWD if rules.is_coco else np.zeros(len(truth), bool)
     claim(pairs, lanes & ~counting & ~hits.take(pairs.second), matched, is_single)
-    out.hits[founds][order], out.excused[founds][order] = hits, matched ^ hits
+    some = np.flatnonzero(matched != 0)
+    rows, hits = order.take(some), hits.take(some)
+    out.hits[founds][rows], out.excused[founds][rows] = hits, matched.take(some) ^ hits
     main = np.flatnonzero(won & _main_lane(rules) != 0)
     out.partners[founds][order.take(pairs.second.take(main))] = pairs.first.take(main) + truths.start
 

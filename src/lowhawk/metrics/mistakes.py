@@ -8,8 +8,9 @@ import numpy as np
 
 from lowhawk.metrics.matching import Matches, claim
 from lowhawk.metrics.ordering import ranked, run_starts
-from lowhawk.metrics.overlaps import Pairs, by_pictures, overlaps
+from lowhawk.metrics.overlaps import Pairs, overlaps, shards
 from lowhawk.objects import Ints
+from lowhawk.workers import map_parts
 
 NEAR_IOU = 0.1
 _CLOSE_IOU = 0.3
@@ -62,7 +63,7 @@ class Mistakes:
                 return Pairs(pairs.second + truths.start, rows[founds].take(pairs.first), pairs.ious)
 
             some = found[rows]
-            return Pairs.join(by_pictures(in_shard, some, truth))
+            return Pairs.join(map_parts(lambda shard: in_shard(*shard), shards(some, truth)))
 
         # A low IoU needs a wide search, which only those without a closer truth of their class are given.
         close = near(np.arange(len(found)), min(_CLOSE_IOU, self._threshold))

@@ -98,7 +98,7 @@ class Sweep:
         return tuple(len(side) - side.searchsorted(thresholds) for side in (self.true, self.false))  # type: ignore[return-value]
 
     def choose(self, goal: Goal) -> tuple[float, bool]:
-        """The highest of the best thresholds, and whether it meets the goal."""
+        """The best threshold (of equals, the one that finds most), and whether it meets the goal."""
         if goal.threshold is not None:
             return goal.threshold, True
         if not len(self.true):
@@ -108,7 +108,7 @@ class Sweep:
             (precision, goal.precision, recall) if goal.precision else (recall, goal.recall, precision)
         )
         merit = np.where(bound >= min(wanted, bound.max()), gain, -1) if wanted else f1
-        return float(self.true[::-1][merit[::-1].argmax()]), not wanted or bool(bound.max() >= wanted)
+        return float(self.true[merit.argmax()]), not wanted or bool(bound.max() >= wanted)
 
     def log_average_miss_rate(self, pictures: int) -> float:
         """The geometric mean of the miss rates at 9 rates of false alarms, from 0.01 to 1 for each picture."""

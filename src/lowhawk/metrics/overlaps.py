@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,9 +11,6 @@ from lowhawk.boxes import Floats
 from lowhawk.errors import LowhawkError
 from lowhawk.metrics.ordering import cuts, ranked, run_starts, spans, totals
 from lowhawk.objects import Ints, Kind, Objects
-from lowhawk.workers import map_parts
-
-Outcome = TypeVar("Outcome")
 
 MAX_PAIRS = 30_000_000
 _SHARD_ROWS = 70_000
@@ -37,15 +34,11 @@ class Pairs(NamedTuple):
         return Pairs(*(column.take(rows) for column in self))  # type: ignore[arg-type]
 
 
-def by_pictures(work: Callable[[slice, slice], Outcome], first: Objects, second: Objects) -> list[Outcome]:
-    """Call `work` on all cores with the two tables' rows for a stretch of pictures, small enough for the cache.
-
-    Both must be in the order of their pictures.
-    """
+def shards(first: Objects, second: Objects) -> list[tuple[slice, slice]]:
+    """The rows of two tables for each stretch of pictures that fits the cache. Both are in the order of pictures."""
     ends = sorted({last + 1 for side in (first, second) for last in side.pictures[::_SHARD_ROWS][1:].tolist()})
     sides = ([0, *side.pictures.searchsorted(ends).tolist(), len(side)] for side in (first, second))
-    shards = zip(*(map(slice, rows, rows[1:]) for rows in sides), strict=True)
-    return map_parts(lambda shard: work(*shard), list(shards))
+    return list(zip(*(map(slice, rows, rows[1:]) for rows in sides), strict=True))
 
 
 def overlaps(first: Objects, first_groups: Ints, second: Objects, second_groups: Ints, least: float) -> Pairs:
@@ -104,10 +97,13 @@ def _box_pairs(first: Objects, rows: Ints, runs: Ints, second: Objects, bounds: 
     lengths = filled.take(starts + (right - left + 1).take(strips))
     starts = filled.take(starts)
     lengths -= starts
+    sums = totals(lengths)
+    starts -= sums[:-1]
 
     areas, is_crowd = first.box_areas.take(rows), first.kinds.take(rows) >= Kind.CROWD
-    for batch in cuts(totals(lengths), _BATCH_PAIRS):
-        a, b = np.repeat(strips[batch], lengths[batch]), spans(starts[batch], lengths[batch])
+    for batch in cuts(sums, _BATCH_PAIRS):
+        strip = np.repeat(np.arange(batch.start, batch.stop), lengths[batch])
+        a, b = strips.take(strip), starts.take(strip) + np.arange(sums[batch.start], sums[batch.stop])
         shared, across = (
             np.minimum(corners[axis + 2].take(a), theirs[axis + 2].take(b))
             - np.maximum(corners[axis].take(a), theirs[axis].take(b))

@@ -73,7 +73,7 @@ def train(
     """
     started, out, budget, plan = time.monotonic(), Path(out), Budget(minutes, steps), find_recipe(recipe)
     _check_options(seed, validation)
-    clips = read_dataset(data, "train")
+    clips = read_dataset(data, "train", progress)
     targets = [list(clip.targets().items()) for clip in clips]
     check_output(out, ".onnx")
     require_extra("train")

@@ -12,7 +12,8 @@ from lowhawk.data.documents import read_xml, xml_bytes
 from lowhawk.data.labels import Labels, Picture, Shape, Size, from_shapes
 from lowhawk.data.names import output_stems, picture_name
 from lowhawk.errors import LowhawkError
-from lowhawk.media.listing import NamedFile
+from lowhawk.forks import map_shared
+from lowhawk.media.listing import NamedFile, natural_order
 from lowhawk.objects import Kind
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -21,7 +22,7 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def read_voc(path: Path, files: Sequence[NamedFile]) -> Labels:
-    return from_shapes(path, "voc", map(_read_file, files))
+    return from_shapes(path, "voc", map_shared(_read_file, files, 50))
 
 
 def _read_file(file: NamedFile) -> tuple[Picture, list[Shape]]:
@@ -90,7 +91,8 @@ def write_voc(labels: Labels) -> dict[str, bytes]:
 def write_contest_results(labels: Labels) -> dict[str, bytes]:
     """Each picture's best box in whole pixels, which the 2022 scorer needs. A picture without one gets zeros."""
     root, objects = Element("results"), labels.objects
-    for picture, stem, rows in zip(labels.pictures, output_stems(labels), labels.rows_by_picture(), strict=True):
+    frames = zip(labels.pictures, output_stems(labels), labels.rows_by_picture(), strict=True)
+    for picture, stem, rows in sorted(frames, key=lambda frame: natural_order(frame[1])):
         image = SubElement(root, "image")
         _describe(image, picture_name(f"{stem}.xml", picture.name), picture.size, "length")
         best = objects.xyxy[max(rows, key=objects.scores.__getitem__)].tolist() if rows else [0] * 4
