@@ -78,11 +78,7 @@ def test_the_content_tells_the_format(tmp_path, name):
         ({"a.csv": OPEN_IMAGES + "a,cat,0.1,0.3,0.1,0.5,1"}, "CROWD"),
         ({"a.json": labelme({"points": [[20, 10], [60, 50]], "flags": {"difficult": True}})}, "DIFFICULT"),
         (
-            {
-                "a.xml": cvat(
-                    '<box label="a" xtl="20" ytl="10" xbr="60" ybr="50"><attribute name="iscrowd">true</attribute></box>'
-                )
-            },
+            {"a.xml": cvat('<polygon points="20,10;60,50"><attribute name="iscrowd">true</attribute></polygon>')},
             "CROWD",
         ),
         ({"gt.txt": "1,1,21,11,40,40,0,7,1\n1,2,1,1,5,5,0,9,1\n2,3,1,1,5,5,1,1,1"}, "DISTRACTOR"),
@@ -93,7 +89,8 @@ def test_flags(tmp_path, files, kind):
 
 
 def test_a_turned_cvat_box_and_a_track(tmp_path):
-    track = '<track label="cat"><box frame="2" xtl="30" ytl="10" xbr="50" ybr="50" rotation="90"/><box frame="3" outside="1"/></track>'
+    box = '<box frame="2" xtl="30" ytl="10" xbr="50" ybr="50" rotation="90"/>'
+    track = f'<track label="cat">{box}<box frame="3" outside="1"/></track>'
     text = (
         f"<annotations><meta><task><stop_frame>9</stop_frame><source>v.mp4</source></task></meta>{track}</annotations>"
     )

@@ -13,6 +13,7 @@ from lowhawk import LowhawkError
 from lowhawk.masks import encode
 
 TRIANGLE = [[10, 10, 90, 10, 10, 90]]
+CVAT = '<annotations><image name="p1.jpg" {}>{}</image></annotations>'
 TRUTH = coco({"bbox": [10, 10, 80, 80], "segmentation": TRIANGLE})
 
 
@@ -24,13 +25,9 @@ def test_masks_tell_apart_what_boxes_cannot(evaluate):
 @pytest.mark.parametrize(
     "truth",
     [
-        {
-            "p1.txt": f"person {' '.join(str(value / side) for value, side in zip(TRIANGLE[0], (640, 480) * 3, strict=True))}"
-        },
+        {"p1.txt": "person " + " ".join(map(str, np.divide(TRIANGLE[0], (640, 480) * 3)))},
         {"p1.json": {"shapes": [{"label": "person", "points": [[10, 10], [90, 10], [10, 90]]}]}},
-        {
-            "a.xml": '<annotations><image name="p1.jpg"><polygon label="person" points="10,10;90,10;10,90"/></image></annotations>'
-        },
+        {"a.xml": CVAT.format("", '<polygon label="person" points="10,10;90,10;10,90"/>')},
     ],
 )
 def test_polygons_in_other_formats(evaluate, truth):
@@ -38,7 +35,8 @@ def test_polygons_in_other_formats(evaluate, truth):
 
 
 def test_cvat_runs_go_along_rows(evaluate):
-    truth = '<annotations><image name="p1.jpg" width="4" height="3"><mask label="person" rle="0, 4, 2" left="1" top="1" width="3" height="2"/></image></annotations>'  # noqa: E501
+    shape = '<mask label="person" rle="0, 4, 2" left="1" top="1" width="3" height="2"/>'
+    truth = CVAT.format('width="4" height="3"', shape)
     found = [
         {
             "file_name": "p1.jpg",

@@ -22,16 +22,17 @@ _SPACED_DECIMAL_COMMAS = re.compile(r"([^\s,]+(,\d+)?\s+){4,}[^\s,]+(,\d+)?")
 
 def read_text(path: Path) -> str:
     try:
-        return read_bytes(path, MAX_FILE_MB).decode("utf-8-sig")
+        text = read_bytes(path, MAX_FILE_MB).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise LowhawkError(f"{path}: is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+    if "\0" in text:
+        raise LowhawkError(f"{path}: is not UTF-8 text (it holds zero bytes). Save it as UTF-8.")
+    return text
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """Each line and its number, without blank lines, comments and a spreadsheet's `sep=` line."""
-    if "\0" in (text := read_text(path)):
-        raise LowhawkError(f"{path}: is not UTF-8 text (it holds zero bytes). Save it as UTF-8.")
-    for line_number, line in enumerate(text.splitlines(), 1):
+    for line_number, line in enumerate(read_text(path).splitlines(), 1):
         if (bare := line.strip()).strip(',;\t" \x1a') and not bare.startswith(("#", "sep=")):
             yield line_number, line
 
@@ -53,6 +54,17 @@ def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
             except csv.Error as error:
                 raise LowhawkError(f"{path}, line {line_number}: {error}. Check its quotes.") from error
         yield line_number, cells if delimiter == " " else [cell.strip() for cell in cells]
+
+
+def plain_table(lines: Sequence[str], delimiter: str | None) -> Floats | None:
+    """Lines that each hold the same count of finite numbers, by NumPy's parser. None for anything else."""
+    if not lines or not lines[0].strip():
+        return None
+    try:
+        table = np.loadtxt(lines, delimiter=delimiter, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    return table if len(table) == len(lines) and np.isfinite(table).all() else None
 
 
 def parse_number(text: str) -> float:

@@ -199,11 +199,12 @@ def from_shapes(
     if 0 < scores.count(None) < len(scores):
         raise LowhawkError(f"{places[scores.index(None)]}: has no score, though other objects have. Add it.")
     has_scores = None not in scores
-    classes, labels = numbered([*names, *used])
+    declared = [*names, *sorted(set(used))]
+    classes, labels = numbered([*declared, *used])
     objects = Objects.of(
         xyxy=corners,
         pictures=np.repeat(np.arange(len(pairs)), [len(own) for _, own in pairs]),
-        labels=labels[len(names) :],
+        labels=labels[len(declared) :],
         scores=scores if has_scores else None,
     ).replace(kinds=np.array(kinds, np.uint8), masks=outline_column(outlines), tracks=np.array(tracks, np.int64))
     categories = [Category(name or None) for name in classes]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from decimal import ROUND_FLOOR, Context
 from typing import TYPE_CHECKING, Any
 
 from lowhawk.metrics.ap import ApScore
@@ -31,6 +32,11 @@ LABELS = {
 
 def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.4f}"
+
+
+def _rounded_down(threshold: float) -> str:
+    """Rounded up, a threshold would shut out the very detection that it was taken from."""
+    return f"{Context(prec=6, rounding=ROUND_FLOOR).create_decimal(repr(threshold)).normalize():f}"
 
 
 def _span(interval: Interval | None, sign: str = "") -> str:
@@ -126,7 +132,7 @@ def _operating_tables(score: ApScore, point: OperatingPoint) -> Iterator[Table]:
     else:
         remark = f"The threshold gives the {point.goal} on this data, so these figures flatter it a little."
     yield _figures(
-        f"At score {point.threshold:.6g} and IoU {point.iou:g}",
+        f"At score {_rounded_down(point.threshold)} and IoU {point.iou:g}",
         *(score, point, ("precision", "recall", "f1")),
         *([label, f"{count:,}"] for label, count in (("TP", point.tp), ("FP", point.fp), ("FN", point.fn))),
         ["False alarms for each frame", f"{point.false_alarms_per_frame:.3f}"],

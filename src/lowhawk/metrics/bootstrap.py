@@ -75,10 +75,12 @@ class Resampling:
         rounds = [one for batch in batches for one in batch]
         draws = [np.array(side) for side in zip(*rounds, strict=True)]
         own = intervals(points[0], draws[0], units, self.confidence)
+        # A class may be in only a few of the units, so resamples that all agree on it say little.
+        of_classes = [span if _spread(column) else None for span, column in zip(own, draws[0].T, strict=True)]
         uncertainty = Uncertainty(
             *(self.rounds, self.confidence, units, unit),
             intervals=dict(zip(names, own, strict=False)),
-            classes=dict(zip(scorings[0].class_names, own[len(names) :], strict=True)),
+            classes=dict(zip(scorings[0].class_names, of_classes[len(names) :], strict=True)),
         )
         if len(scorings) == 1:
             return {"uncertainty": uncertainty}
@@ -109,7 +111,7 @@ def intervals(points: Floats, draws: Floats, units: int, confidence: float) -> l
         angles = np.arcsin(np.sqrt(column[~np.isnan(column)].clip(0, 1)))
         if np.isnan(point) or len(angles) < (1 - _MOST_UNDEFINED) * len(column):
             spans.append(None)
-        elif angles.std() < 1e-7:
+        elif not _spread(column):
             spans.append((point * (1 - unseen), point + (1 - point) * unseen))
         else:
             angle = np.arcsin(np.sqrt(min(point, 1)))
@@ -117,6 +119,10 @@ def intervals(points: Floats, draws: Floats, units: int, confidence: float) -> l
             ends = np.array([angle - max(bias, 0) - half, angle - min(bias, 0) + half]).clip(0, np.pi / 2)
             spans.append(tuple((np.sin(ends) ** 2).tolist()))
     return spans
+
+
+def _spread(draws: Floats) -> bool:
+    return bool(np.fmax.reduce(draws) - np.fmin.reduce(draws) > 1e-9)
 
 
 def _student_quantile(confidence: float, freedom: int) -> float:

@@ -100,7 +100,7 @@ class Sweep:
     def choose(self, goal: Goal) -> tuple[float, bool]:
         """The best threshold (of equals, the one that finds most), and whether it meets the goal."""
         if goal.threshold is not None:
-            return goal.threshold, True
+            return float(goal.threshold), True
         if not len(self.true):
             return float(self.false.min(initial=0)), goal == Goal()
         precision, recall, f1 = ratios(*self.counts(self.true), self.truths)

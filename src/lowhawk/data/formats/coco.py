@@ -167,7 +167,8 @@ def write_coco(labels: Labels) -> dict[str, bytes]:
     objects = labels.objects
     image_ids, class_ids = (_ids([item.id for item in items], labels) for items in (labels.pictures, labels.classes))
     images = [
-        {"id": number, "file_name": picture.name or f"{picture.id}.jpg"}
+        {"id": number}
+        | ({"file_name": picture.name} if picture.name else {})
         | (dict(zip(("width", "height"), picture.size, strict=True)) if picture.size else {})
         | ({"frame": picture.frame} if picture.frame else {})
         for number, picture in zip(image_ids, labels.pictures, strict=True)

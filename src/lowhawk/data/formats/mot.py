@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from lowhawk.data.cells import numbers, read_rows
+from lowhawk.boxes import Floats
+from lowhawk.data.cells import numbers, parse_number, plain_table, read_rows, read_text
 from lowhawk.data.class_names import names_file, read_names
 from lowhawk.data.labels import Category, Labels, Picture, counted, numbered
 from lowhawk.data.names import safe_stem
@@ -22,6 +24,7 @@ _LAYOUT = "Each row must start with frame, id, left, top, width, height."
 _COLUMNS_WITH_CLASS = 9  # The ten-column layout has ground positions there.
 _DISTRACTORS = (2, 7, 8, 12)  # A person on a vehicle, a still person, a look-alike and a reflection.
 _FIRST_PIXEL = 1
+_ROW = "%d,%d,%.12g,%.12g,%.12g,%.12g,%.12g,%d"
 
 
 def read_mot(path: Path, video: str, *, is_truth: bool | None) -> Labels:
@@ -29,25 +32,11 @@ def read_mot(path: Path, video: str, *, is_truth: bool | None) -> Labels:
 
     If `is_truth` is None, the values tell.
     """
-    cells, lines, has_scores = list[str](), [], True
-    for line, row in read_rows(path):
-        if len(row) < 6:
-            remedy = "For one text file for each picture, give their folder."
-            raise LowhawkError(f"{path}, line {line}: has {len(row)} of 6 values. {_LAYOUT} {remedy}")
-        if row[0][:1].isalpha():
-            if _HEADER.match(" ".join(cell.replace(" ", "_") for cell in row)):
-                continue
-            raise LowhawkError(f"{path}, line {line}: starts with {row[0][:40]!r}. {_LAYOUT}")
-        seventh = row[6] if len(row) > 6 else ""
-        has_scores = has_scores and bool(seventh)
-        label = row[7] if len(row) == _COLUMNS_WITH_CLASS and row[7].isdecimal() else "-1"
-        cells += (row[0], row[1] or "-1", *row[2:6], seventh or "1", label)
-        lines.append(line)
+    table, lines, has_scores = _table(path)
 
     def place(row: int) -> str:
         return f"{path}, line {lines[row]}"
 
-    table = numbers(cells, _FIELDS, place)
     frames, tracks, sevenths, labels = table[:, 0], table[:, 1], table[:, 6], table[:, 7]
     for at in np.flatnonzero((frames < 1) | (frames > MAX_FRAMES) | (frames % 1 > 0))[:1].tolist():
         check_frame(frames[at], place(at))
@@ -76,6 +65,29 @@ def read_mot(path: Path, video: str, *, is_truth: bool | None) -> Labels:
     return result
 
 
+def _table(path: Path) -> tuple[Floats, Sequence[int], bool]:
+    """The `_FIELDS` of each row, its line, and whether every row has a seventh value."""
+    if (plain := plain_table(read_text(path).rstrip().splitlines(), ",")) is not None and plain.shape[1] > 6:
+        has_class = plain.shape[1] == _COLUMNS_WITH_CLASS and plain[:, 7] % 1 == 0
+        labels = np.where(has_class, plain[:, 7:8].sum(1), -1)
+        return np.column_stack([plain[:, :7], labels]), range(1, len(plain) + 1), True
+    cells, lines, has_scores = list[str](), [], True
+    for line, row in read_rows(path):
+        if len(row) < 6:
+            remedy = "For one text file for each picture, give their folder."
+            raise LowhawkError(f"{path}, line {line}: has {len(row)} of 6 values. {_LAYOUT} {remedy}")
+        if row[0][:1].isalpha():
+            if _HEADER.match(" ".join(cell.replace(" ", "_") for cell in row)):
+                continue
+            raise LowhawkError(f"{path}, line {line}: starts with {row[0][:40]!r}. {_LAYOUT}")
+        seventh = row[6] if len(row) > 6 else ""
+        has_scores = has_scores and bool(seventh)
+        label = row[7] if len(row) == _COLUMNS_WITH_CLASS and parse_number(row[7]).is_integer() else "-1"
+        cells += (row[0], row[1] or "-1", *row[2:6], seventh or "1", label)
+        lines.append(line)
+    return numbers(cells, _FIELDS, lambda row: f"{path}, line {lines[row]}"), lines, has_scores
+
+
 def check_frame(frame: float, place: str) -> int:
     if not 1 <= frame <= MAX_FRAMES or frame % 1:
         raise LowhawkError(f"{place}: frame is {frame:.12g}. Number frames from 1, up to {MAX_FRAMES:,}.")
@@ -96,20 +108,20 @@ def write_mot(labels: Labels) -> dict[str, bytes]:
     objects, is_classed = labels.objects, len(labels.classes) > 1
     videos, _ = numbered(picture.name if picture.frame else "" for picture in labels.pictures)
     lines: dict[str, list[str]] = {video: [] for video in videos}
-    stills = 0
+    count, is_distractor = len(objects), (objects.kinds == Kind.DISTRACTOR) & (not is_classed)
+    frames = np.array([picture.frame or 0 for picture in labels.pictures])
+    columns = (
+        np.where(frames > 0, frames, np.cumsum(frames == 0))[objects.pictures],
+        np.full(count, -1) if objects.tracks is None else objects.tracks,
+        *(objects.xyxy[:, :2] + _FIRST_PIXEL).T,
+        *(objects.xyxy[:, 2:] - objects.xyxy[:, :2]).T,
+        objects.scores if labels.has_scores else objects.kinds <= Kind.DIFFICULT,
+        np.where(is_distractor, _DISTRACTORS[2], objects.labels + 1 if is_classed else -1),
+    )
+    table = list(zip(*(column.tolist() for column in columns), strict=True))
     for picture, rows in zip(labels.pictures, labels.rows_by_picture(), strict=True):
-        stills += picture.frame is None
-        for row in rows:
-            x1, y1, x2, y2 = objects.xyxy[row].tolist()
-            is_counted = objects.kinds[row] <= Kind.DIFFICULT
-            is_distractor = objects.kinds[row] == Kind.DISTRACTOR and not is_classed
-            values = (
-                *(picture.frame or stills, -1 if objects.tracks is None else objects.tracks[row]),
-                *(x1 + _FIRST_PIXEL, y1 + _FIRST_PIXEL, x2 - x1, y2 - y1),
-                objects.scores[row] if labels.has_scores else int(is_counted),
-                *((8, 1) if is_distractor else (objects.labels[row] + 1, 1) if is_classed else (-1, -1, -1)),
-            )
-            lines[picture.name if picture.frame else ""].append(",".join(f"{value:.12g}" for value in values) + "\n")
+        own = (_ROW % table[row] + (",1\n" if table[row][-1] > 0 else ",-1,-1\n") for row in rows)
+        lines[picture.name if picture.frame else ""] += own
     lone = "det" if labels.has_scores else "gt"
     files = {f"{safe_stem(video) or lone}.txt": "".join(own).encode() for video, own in lines.items()}
     if len(files) < len(lines):

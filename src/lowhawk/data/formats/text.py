@@ -6,21 +6,23 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lowhawk.boxes import Floats
-from lowhawk.data.cells import numbers, parse_number, read_rows
+from lowhawk.data.cells import numbers, parse_number, plain_table, read_rows, read_text
 from lowhawk.data.class_names import names_file
 from lowhawk.data.labels import Category, Labels, Picture, bounds, numbered, outline_column
 from lowhawk.data.names import output_stems, picture_name
 from lowhawk.errors import LowhawkError, check_choice
 from lowhawk.media.listing import NamedFile
-from lowhawk.objects import Kind, Objects
+from lowhawk.objects import Ints, Kind, Objects
 
 BOX_FORMATS = ("xywh", "xyxy", "yolo")
 _LAYOUT = "Each row must be a class, a score for results, and four numbers."
-_HIGHEST_FRACTION = 2.0
+_HIGHEST_FRACTION, _LOWEST_PIXELS = 2.0, 8.0  # A stray detection can be larger than its picture.
 _SLACK = 0.02  # How far rounding and loose drawing take a box past its picture's edge.
 _FEW = 0.2  # The share of rows that may go against a layout by mistake.
 
@@ -49,38 +51,73 @@ class TextLayout:
 
 def read_text_folder(path: Path, files: Sequence[NamedFile], layout: TextLayout, *, is_truth: bool) -> Labels:
     pictures = [Picture(picture_name(file.name), file.path) for file in files]
+    rows = _plain_rows(pictures) or _any_rows(pictures, layout)
+    table, width = rows.table, rows.table.shape[1]
+    if rows.outlines is not None:
+        layout = TextLayout("yolo", score_column="last")
+
+    def place(row: int) -> str:
+        return f"{pictures[rows.owners[row]].origin}, line {rows.lines[row]}"
+
+    scores = None
+    if width == 5:
+        is_last = _score_column(path, table, layout) == "last"
+        table, scores = (table[:, :4], table[:, 4]) if is_last else (table[:, 1:], table[:, 0])
+    box_format = _box_format(path, table, layout, place, is_truth) if len(table) else "xyxy"
+    if box_format == "yolo":
+        table = np.hstack([table[:, :2] - table[:, 2:] / 2, table[:, 2:]])
+    objects = Objects.of(
+        xyxy=table if box_format == "xyxy" else None,
+        xywh=None if box_format == "xyxy" else table,
+        pictures=rows.owners,
+        labels=rows.labels,
+        scores=scores,
+    ).replace(masks=rows.outlines)
+    is_yolo = box_format == "yolo"
+    return Labels(path, "yolo" if is_yolo else "text", pictures, rows.classes, objects, place, width == 5, is_yolo)
+
+
+class _Rows(NamedTuple):
+    """The rows of all files: each one's picture, line, class, and four or five numbers."""
+
+    owners: Ints
+    lines: Ints
+    classes: list[Category]
+    labels: Ints
+    table: Floats
+    outlines: NDArray[np.object_] | None = None
+
+
+def _plain_rows(pictures: Sequence[Picture]) -> _Rows | None:
+    """Quickly, if the files hold nothing but boxes with numbered classes."""
+    texts = [read_text(picture.origin).rstrip().splitlines() for picture in pictures]
+    table = plain_table([line for lines in texts for line in lines], None)
+    if table is None or table.shape[1] not in (5, 6) or (table[:, 0] % 1).any():
+        return None
+    ids, labels = np.unique(table[:, 0], return_inverse=True)
+    owners = np.repeat(np.arange(len(texts)), list(map(len, texts)))
+    lines = np.arange(len(owners)) - owners.searchsorted(owners) + 1
+    return _Rows(owners, lines, [Category(id=int(number)) for number in ids], labels, table[:, 1:])
+
+
+def _any_rows(pictures: Sequence[Picture], layout: TextLayout) -> _Rows:
     rows = [(index, *row) for index, picture in enumerate(pictures) for row in _rows(picture.origin)]
     owners, lines, names, cells = zip(*rows, strict=True) if rows else [()] * 4
 
     def place(row: int) -> str:
         return f"{pictures[owners[row]].origin}, line {lines[row]}"
 
-    outlines: list[object] = [None] * len(rows)
+    outlines = None
     if any(len(own) > 5 for own in cells):
-        cells, outlines = zip(*(_long_row(own, layout, place(row)) for row, own in enumerate(cells)), strict=True)  # type: ignore[assignment]
-        layout = TextLayout("yolo", score_column="last")
+        cells, polygons = zip(*(_long_row(own, layout, place(row)) for row, own in enumerate(cells)), strict=True)
+        outlines = outline_column(polygons)
     width = len(cells[0]) if rows else 4
     for row in (row for row, own in enumerate(cells) if len(own) != width):
         raise LowhawkError(f"{place(row)}: has {len(cells[row])} numbers, but {place(0)} has {width}. {_LAYOUT}")
     table = numbers([cell for own in cells for cell in own], [f"number {at + 1}" for at in range(width)], place)
-    scores = None
-    if width == 5:
-        is_last = _score_column(path, table, layout) == "last"
-        table, scores = (table[:, :4], table[:, 4]) if is_last else (table[:, 1:], table[:, 0])
-    box_format = _box_format(path, table, layout, place, is_truth) if rows else "xyxy"
-    if box_format == "yolo":
-        table = np.hstack([table[:, :2] - table[:, 2:] / 2, table[:, 2:]])
-    texts, numbers_ = numbered(names)
+    texts, places = numbered(names)
     classes, labels = numbered(map(_category, texts))
-    objects = Objects.of(
-        xyxy=table if box_format == "xyxy" else None,
-        xywh=None if box_format == "xyxy" else table,
-        pictures=owners,
-        labels=labels[numbers_],
-        scores=scores,
-    ).replace(masks=outline_column(outlines))
-    is_yolo = box_format == "yolo"
-    return Labels(path, "yolo" if is_yolo else "text", pictures, classes, objects, place, width == 5, is_yolo)
+    return _Rows(np.array(owners, np.int64), np.array(lines, np.int64), classes, labels[places], table, outlines)
 
 
 def _rows(path: Path) -> Iterator[tuple[int, str, list[str]]]:
@@ -144,7 +181,7 @@ def _box_format(path: Path, table: Floats, layout: TextLayout, place: Callable[[
     given, is_pixels = layout.box_format, abs(table).max(1) >= _HIGHEST_FRACTION
     other_option = "--truth-box-format" if is_truth else "--box-format"
     if is_pixels.mean() < 0.5:
-        if is_pixels.any():
+        if (is_pixels := abs(table).max(1) >= _LOWEST_PIXELS).any():
             raise LowhawkError(
                 f"{place(int(is_pixels.argmax()))}: is in pixels, but most rows are fractions. Correct it."
             )
@@ -177,11 +214,10 @@ def write_yolo(labels: Labels) -> dict[str, bytes]:
     objects, files = labels.objects, {"classes.txt": names_file(labels.classes)}
     sides = objects.xyxy[:, 2:] - objects.xyxy[:, :2]
     table = np.hstack([objects.xyxy[:, :2] + sides / 2, sides, objects.scores[:, None]])[:, : 4 + labels.has_scores]
+    layout, is_kept = "%d" + " %.9g" * table.shape[1] + "\n", (objects.kinds <= Kind.DIFFICULT).tolist()
+    lines = [layout % row for row in zip(objects.labels.tolist(), *table.T.tolist(), strict=True)]
     for stem, rows in zip(output_stems(labels), labels.rows_by_picture(), strict=True):
-        lines = (
-            " ".join([str(objects.labels[row]), *(f"{value:.9g}" for value in table[row].tolist())]) + "\n"
-            for row in rows
-            if objects.kinds[row] <= Kind.DIFFICULT
-        )
-        files[f"labels/{stem.removeprefix('images/')}.txt"] = "".join(lines).encode()
+        files[f"labels/{stem.removeprefix('images/')}.txt"] = "".join(
+            lines[row] for row in rows if is_kept[row]
+        ).encode()
     return files

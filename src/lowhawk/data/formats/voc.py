@@ -16,7 +16,7 @@ from lowhawk.forks import map_shared
 from lowhawk.media.listing import NamedFile, natural_order
 from lowhawk.objects import Kind
 
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_CORNERS = {tag: f"<{tag}>" for tag in ("xmin", "ymin", "xmax", "ymax")}
 _SCORES = ("score", "confidence")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -58,7 +58,7 @@ def _shape(element: Element, place: str) -> Shape:
     boxes = element.findall("bndbox")
     if len(boxes) != 1:
         raise LowhawkError(f"{place}: has {len(boxes)} <bndbox> elements. Give it exactly one.")
-    x1, y1, x2, y2 = (number(boxes[0].findtext(tag), place, f"<{tag}>") for tag in _CORNERS)
+    x1, y1, x2, y2 = [number(boxes[0].findtext(tag), place, shown) for tag, shown in _CORNERS.items()]
     difficult = element.findtext("difficult")
     is_difficult = difficult not in (None, "0", "Unspecified") and flag(difficult, place, "<difficult>")
     score = element.findtext(_SCORES[0]) or element.findtext(_SCORES[1])
