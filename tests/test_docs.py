@@ -4,6 +4,8 @@ import shutil
 from pathlib import Path
 
 import pytest
+from helpers import write
+from test_oracle import scene
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -17,6 +19,9 @@ def blocks(language):
 def _folders_that_the_docs_name(flight, tmp_path, monkeypatch):
     for name in ("my-frames", "my-test-frames", "more-videos"):
         shutil.copytree(flight, tmp_path / name)
+    truth, found = scene(0, 12, 60, 400)
+    scenes = "".join(f"p{at}.jpg,{at % 5}\n" for at in range(1, 14))
+    write(tmp_path, {"truth.json": truth, "a.json": found, "b.json": found[::2], "scenes.csv": scenes})
     monkeypatch.chdir(tmp_path)
 
 

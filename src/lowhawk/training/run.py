@@ -62,7 +62,7 @@ def train(
     """Train a detector of one target for each frame, and write it to `out` as an int8 ONNX file.
 
     Args:
-        data: One or more folders of pictures with XML labels, or of videos with MOT labels.
+        data: One or more folders or files of labels, with their pictures or videos.
         minutes: A limit on the whole job, export included. It is 25 if `steps` isn't given either.
         steps: A limit on the steps. With this alone, a seed gives the same weights again on the same CPU.
         seed: Sets the split, the first weights and the augmentation. The default is 0.

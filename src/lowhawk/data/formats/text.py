@@ -217,7 +217,6 @@ def write_yolo(labels: Labels) -> dict[str, bytes]:
     layout, is_kept = "%d" + " %.9g" * table.shape[1] + "\n", (objects.kinds <= Kind.DIFFICULT).tolist()
     lines = [layout % row for row in zip(objects.labels.tolist(), *table.T.tolist(), strict=True)]
     for stem, rows in zip(output_stems(labels), labels.rows_by_picture(), strict=True):
-        files[f"labels/{stem.removeprefix('images/')}.txt"] = "".join(
-            lines[row] for row in rows if is_kept[row]
-        ).encode()
+        content = "".join(lines[row] for row in rows if is_kept[row])
+        files[f"labels/{stem.removeprefix('images/')}.txt"] = content.encode()
     return files
