@@ -85,6 +85,13 @@ def test_names_renames_and_chosen_classes(evaluate, tmp_path):
         evaluate(PETS, [], classes=["cat"])
 
 
+def test_two_spellings_are_one_class_unless_the_results_have_both(evaluate):
+    truth = {"p.txt": "a 10 10 40 80\nA 300 10 40 80"}
+    for name, classes in (("a", 1), ("A", 2)):
+        score = evaluate(truth, {"p.txt": f"a 0.9 10 10 40 80\n{name} 0.8 300 10 40 80"})
+        assert (score.ap, len(score.classes)) == (1, classes)
+
+
 def test_an_ignored_class_excuses_the_others(evaluate):
     found = [detection(OTHER), detection(B, 0.5)]
     assert (evaluate(PETS, found, classes=["Person"]).ap, evaluate(PETS, found, ignore_classes=["hot_dog"]).ap) == (

@@ -50,6 +50,7 @@ CATS = {
     "open images from a spreadsheet": {
         "a.csv": "Title\n" + OPEN_IMAGES.replace(",", ";") + "a;cat;0,100;0,3;0,1;0,5;\n;;;"
     },
+    "a quoted semicolon": {"a.csv": OPEN_IMAGES + '"a;b",cat,0.1,0.3,0.1,0.5,0'},
     "darknet": {"obj.names": "dog\r\ncat\r\n", "train.txt": "data/a.jpg", "obj_train_data/a.txt": f"1 {YOLO}"},
     "labelimg": {"classes.txt": "cat", "a.txt": f"0.0\t{YOLO} \n\n", "README.roboflow.txt": "About this"},
     "yolo with decimal commas": {"classes.txt": "cat", "a.txt": f"0 {YOLO}".replace(".", ",")},
@@ -153,6 +154,7 @@ REFUSALS = [
     ({"a.xml": label(BOX).replace("object", "item")}, "has a <bndbox> that is not in an <object>"),
     ({"a.xml": cvat('<box label="a" xtl="1" ytl="1" xbr="9"/>')}, "image 1 (a.jpg), shape 1: ybr is missing"),
     ({"a.json": labelme({"points": [[1, 1]], "shape_type": "rectangle"})}, "shape 1: a rectangle needs two"),
+    ({"a.json": labelme({"points": [], "shape_type": "box"})}, "shape 1: shape_type can't be 'box'"),
     ({"a.csv": OPEN_IMAGES + "a,cat,0,1,0,3,0,1,0,5,0"}, "line 2: has 11 values under 7 headings"),
     ({"a.csv": OPEN_IMAGES + "a,cat,10,30,10,50,0"}, "line 2: has a corner above 1"),
     ({"a.txt": "cat 20 10 60 50"}, "Give --box-format xywh or xyxy"),

@@ -56,6 +56,7 @@ def test_broken_xml(tmp_path, content, message):
         "\ufeff3, 1, 11, 21, 40.5, 80\r\n\r\n,,,,,\r\n",
         "sep=;\nframe;id;bb_left;bb_top;bb_width;bb_height\n3;1;11;21;40,5;80",
         '# a comment\n"3","1","11","21","40.5","80"',
+        "3;1;11,000;21;40,5;80",
         "3.0\t1\t11\t21\t4.05e1\t80",
         "  3   1 11  21 40.5 80",
     ],

@@ -17,6 +17,7 @@ from lowhawk.files import read_bytes
 MAX_FILE_MB = 200
 _THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _FLAGS = {"": False, "0": False, "-1": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
+_QUOTED = re.compile(r'"[^"]*"')
 _SPACED_DECIMAL_COMMAS = re.compile(r"([^\s,]+(,\d+)?\s+){4,}[^\s,]+(,\d+)?")
 
 
@@ -40,12 +41,10 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
 def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     """Each line's number and cells, parted by semicolons, tabs, bars, commas or spaces."""
     for line_number, line in read_lines(path):
-        if ";" in line or "|" in line:
-            delimiter = ";" if ";" in line else "|"
-        elif "\t" in line.strip():
-            delimiter = "\t"
-        else:
-            delimiter = "," if "," in line and not _SPACED_DECIMAL_COMMAS.fullmatch(line.strip()) else " "
+        bare = (_QUOTED.sub("x", line) if '"' in line else line).strip()
+        delimiter = ";" if ";" in bare else "\t" if "\t" in bare else "|" if "|" in bare else ","
+        if delimiter == "," and ("," not in bare or _SPACED_DECIMAL_COMMAS.fullmatch(bare)):
+            delimiter = " "
         if '"' not in line:
             cells = line.split(None if delimiter == " " else delimiter)
         else:
@@ -90,7 +89,10 @@ def numbers(cells: Sequence[str], fields: Sequence[str], place: Callable[[int], 
     try:
         values = np.fromiter(map(float, cells), np.float64, len(cells))
     except ValueError:
-        values = np.fromiter(map(parse_number, cells), np.float64, len(cells))
+        # One plain decimal comma settles how to read the 1,234s beside it.
+        has_commas = any("," in cell and not math.isnan(parse_number(cell)) for cell in cells)
+        texts = (cell.replace(",", ".") for cell in cells) if has_commas else cells
+        values = np.fromiter(map(parse_number, texts), np.float64, len(cells))
     for at in np.flatnonzero(~np.isfinite(values))[:1].tolist():
         number(cells[at], place(at // len(fields)), fields[at % len(fields)])
     return values.reshape(-1, len(fields))

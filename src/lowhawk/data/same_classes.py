@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -26,6 +26,20 @@ def renamed(labels: Labels, changes: Mapping[str, str]) -> Labels:
     names, numbers = numbered(changes.get(str(category), str(category)) for category in labels.classes)
     kept = {str(category): category for category in labels.classes if str(category) not in changes}
     return labels.with_classes([kept.get(name, Category(name)) for name in names], numbers)
+
+
+def with_one_spelling(truth: Labels, results: Sequence[Labels]) -> Labels:
+    """Make one class of `Person` and `person`, unless ids or the results tell them apart."""
+    spellings: dict[str, list[str]] = {}
+    for category in truth.classes:
+        if category.id is None:
+            spellings.setdefault(_plain(category), []).append(str(category))
+    theirs = {str(category) for own in results for category in own.classes}
+    for first, *others in spellings.values():
+        if others and len(theirs & {first, *others}) < 2:
+            truth = renamed(truth, dict.fromkeys(others, first))
+            truth = truth.noting(f"{truth.path}: read {some(list(map(repr, others)))} as {first!r}.")
+    return truth
 
 
 def with_regions(truth: Labels, names: Collection[str]) -> Labels:

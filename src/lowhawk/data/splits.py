@@ -14,6 +14,7 @@ from lowhawk.data.cells import read_lines, read_rows
 from lowhawk.data.labels import Labels, counted, numbered
 from lowhawk.data.names import NameIndex, listed_stem, stem_of
 from lowhawk.errors import LowhawkError
+from lowhawk.media.listing import NamedFile
 from lowhawk.objects import Bools, Ints
 
 ALL = "all"
@@ -101,8 +102,10 @@ def groups_of(labels: Labels, groups: str | None) -> tuple[Ints, str]:
 
 
 def _from_table(labels: Labels, path: Path) -> Ints:
-    rows = [(line, cells) for line, cells in read_rows(path) if len(cells) > 1 and cells[1]]
-    index = NameIndex((listed_stem(cells[0]), (line, cells[1])) for line, cells in rows)
+    rows = [(line, cells) for line, cells in read_rows(path) if len(cells) > 1 and cells[0] and cells[1]]
+    first, second = (sum(NamedFile(path, cells[at]).is_media for _, cells in rows) for at in (0, 1))
+    is_swapped = second > first
+    index = NameIndex((listed_stem(cells[is_swapped]), (line, cells[not is_swapped])) for line, cells in rows)
     groups: dict[str, str] = {}
     for picture in labels.pictures:
         if (name := picture.name or str(picture.id)) not in groups:

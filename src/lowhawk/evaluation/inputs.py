@@ -9,7 +9,14 @@ import numpy as np
 
 from lowhawk.data.labels import Labels, Size, counted, outline_column
 from lowhawk.data.pairing import rescaled, with_sizes
-from lowhawk.data.same_classes import check_known, in_same_classes, only_classes, renamed, with_regions
+from lowhawk.data.same_classes import (
+    check_known,
+    in_same_classes,
+    only_classes,
+    renamed,
+    with_one_spelling,
+    with_regions,
+)
 from lowhawk.data.same_pictures import on_same_pictures
 from lowhawk.data.splits import check_whole
 from lowhawk.errors import LowhawkError
@@ -88,7 +95,7 @@ def _in_classes(truth: Labels, results: Sequence[Labels], choice: ClassChoice) -
     truth, *results = (renamed(side, choice.renames) for side in (truth, *results))
     check_known("--ignore-class", choice.ignored, truth)
     check_known("--class", choice.only, truth, *results)
-    truth = with_regions(truth, choice.ignored)
+    truth = with_regions(with_one_spelling(truth, results), choice.ignored)
     if not choice.are_compared:
         return truth, [only_classes(own, choice.only) for own in results]
     if not (narrowed := only_classes(truth, choice.only)).classes:

@@ -13,12 +13,13 @@ from lowhawk.data.cells import stated_size
 from lowhawk.data.documents import read_json
 from lowhawk.data.labels import Labels, Picture, Shape, bounds, from_shapes
 from lowhawk.data.names import picture_name
-from lowhawk.errors import LowhawkError
+from lowhawk.errors import LowhawkError, check_choice
 from lowhawk.media.listing import NamedFile
 from lowhawk.objects import Kind
 
 _POLYGONS = ("polygon", "rotation", "oriented_rectangle")
 _BOXES = ("rectangle", "mask", "circle")
+_OTHERS = ("point", "points", "line", "linestrip")
 
 
 class _Shape(msgspec.Struct):
@@ -54,7 +55,8 @@ def _read_file(file: NamedFile, left_out: Counter[str]) -> tuple[Picture, list[S
         raise LowhawkError(f"{origin}: is no LabelMe file ({error}). Repair it, or move it out.") from error
     shapes: dict[object, Shape] = {}
     for index, entry in enumerate(document.shapes, 1):
-        if (kind := entry.shape_type or "polygon") not in (*_POLYGONS, *_BOXES):
+        kind = (entry.shape_type or "polygon").strip().lower()
+        if check_choice(f"{origin}, shape {index}: shape_type", kind, (*_POLYGONS, *_BOXES, *_OTHERS)) in _OTHERS:
             left_out[kind] += 1
             continue
         shape = _shape(entry, kind, f"{origin}, shape {index}")
