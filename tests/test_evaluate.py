@@ -142,6 +142,24 @@ def test_motchallenge_folders(evaluate):
     assert [evaluate(truth, found).ar_100 for found in (as_rows, as_pictures)] == [0.5, 0.5]
 
 
+def test_pose_results_follow_the_truths_keypoints(evaluate):
+    truth = {"data.yaml": "names: [a]\nkpt_shape: [2, 3]", "p.txt": YOLO + " 0.1 0.2 2" * 2}
+    score = evaluate(truth, {"classes.txt": "a", "p.txt": YOLO + " 0.9 0.9 0.5" * 2 + " 0.75"})
+    assert (score.ap, score.operating_point.threshold) == (1, 0.75)
+
+
+def test_classes_that_are_off_by_one_are_pointed_out(evaluate, tmp_path):
+    write(tmp_path, {"names.txt": "Person\nhot_dog"})
+    assert "If its numbers start at 1" in evaluate(PETS, [detection(B)], names="names.txt").notes[-1]
+
+
+def test_visdrones_videos_have_classes(evaluate):
+    truth, found = "1,1,11,11,40,80,1,1,0,0\n1,2,101,11,40,80,1,4,0,0", "1,-1,11,11,40,80,0.9"
+    assert evaluate(truth, found, classes="1").ap == 1
+    with pytest.raises(LowhawkError, match="is MOT, whose boxes are always xywh"):
+        evaluate(truth, found, classes="1", box_format="xyxy")
+
+
 def test_a_split_leaves_out_the_other_pictures(evaluate, tmp_path):
     truth = coco(B, {"bbox": B, "image_id": 2}, images=2)
     write(tmp_path, {"some.txt": "images/p2.jpg\n"})

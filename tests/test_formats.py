@@ -167,6 +167,9 @@ REFUSALS = [
     ({"a.txt": f"0 {YOLO}", "classes.txt": "cat", "obj.names": "dog"}, "name the classes"),
     ({"a.txt": "Car 0.00 0 -1.5 599.4 156.4 629.7 189.2 2.8 2.6 12.3 0.4 1.4 69.4 -1.5"}, "has 14 numbers"),
     ({"a.txt": "684,8,273,116,0,0,0,0\n406,119,265,70,1,4,0,0\n" * 2}, "as in VisDrone's picture labels"),
+    ({"a.txt": f"0 {YOLO}" + " 0.2 0.3 2" * 17}, "seems to be a box with keypoints"),
+    ({"a.txt": f"0 {YOLO} 17"}, "its rows end in track ids"),
+    ({"comp4_det_test_cat.txt": "a 0.9 1 1 5 5"}, "is VOC's file for a class"),
     ({"gt.txt": "99999999999,1,5,5,9,9"}, "frame is 99999999999. Number frames from 1, up to 2,000,000"),
 ]
 

@@ -186,6 +186,8 @@ def test_the_callers_arrays_are_left_alone():
         ([Boxes(), Boxes()], {}, "are for 1 and 2 pictures"),
         ([Boxes([B], labels=[1])], {"classes": ["a"]}, "found, row 0: labels holds 1. Number them from 0, below 1"),
         (Objects.of(xyxy=[B], pictures=[3]), {}, "pictures holds 3"),
+        ([Boxes([B], labels=[1])], {}, "found has class 1 and truth has 0, and they share none"),
+        ([Boxes([[0.1, 0.1, 0.2, 0.2]])], {}, "the other seems in fractions"),
         ([Boxes()], {"iou": 0}, "--iou is 0"),
         ([Boxes()], {"threshold": 0.5, "want_recall": 0.5}, "Give one"),
         ([Boxes()], {"want_precision": 90}, "--want-precision is 90"),

@@ -34,7 +34,7 @@ class Boxes:
             raise ValueError(f"xyxy has shape {corners.shape}; expected (n, 4)")
         count = len(corners)
         scores = np.ones(count) if scores is None else np.asarray(scores, np.float64)
-        labels = np.zeros(count, np.int64) if labels is None else np.asarray(labels, np.int64)
+        labels = np.zeros(count, np.int64) if labels is None else whole_numbers("labels", labels)
         if not scores.shape == labels.shape == (count,):
             raise ValueError(f"scores {scores.shape} and labels {labels.shape} must both have shape ({count},)")
         object.__setattr__(self, "xyxy", corners)
@@ -52,6 +52,13 @@ class Boxes:
     def best(self) -> Boxes:
         """The box with the highest score (the first of equals), or none if there is none."""
         return self[int(self.scores.argmax())] if len(self) > 1 else self
+
+
+def whole_numbers(name: str, values: ArrayLike) -> NDArray[np.int64]:
+    array = np.asarray(values)
+    if array.dtype.kind not in "iub" and (array.dtype.kind != "f" or (array % 1 != 0).any()):
+        raise ValueError(f"{name} holds {array.ravel()[:3].tolist()}; expected whole numbers")
+    return array.astype(np.int64, copy=False)
 
 
 def paired_iou(first: ArrayLike, second: ArrayLike) -> Floats:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lowhawk.boxes import Boxes, Floats
+from lowhawk.boxes import Boxes, Floats, whole_numbers
 
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
@@ -90,13 +90,15 @@ class Objects:
             if flags is not None:
                 kinds[column(kind.name.lower(), flags, bool)] = kind
         sizes = box_areas if areas is None else column("areas", areas, np.float64)
-        numbers = column("pictures", pictures, np.int64)
+        numbers = column("pictures", whole_numbers("pictures", pictures), np.int64)
         return cls(boxes.xyxy, numbers, boxes.labels, boxes.scores, kinds, box_areas, sizes)
 
     @classmethod
     def stack(cls, pictures: Sequence[Boxes]) -> Objects:
         """From one `Boxes` for each picture, numbered from 0."""
         parts = [Boxes(), *pictures]
+        if wrong := [type(part).__name__ for part in parts if not isinstance(part, Boxes)]:
+            raise TypeError(f"expected a Boxes for each picture, not {wrong[0]}")
         return cls.of(
             xyxy=np.concatenate([part.xyxy for part in parts]),
             pictures=np.repeat(np.arange(len(pictures)), [len(part.scores) for part in pictures]),
@@ -124,6 +126,10 @@ class Objects:
         """The same objects with other corners, and the areas of those."""
         areas = _areas(xyxy)
         return self.replace(xyxy=xyxy, box_areas=areas, areas=areas)
+
+    def seems_relative(self, pixels: Objects) -> bool:
+        """Whether these are plainly fractions of the picture, beside boxes that are in pixels."""
+        return bool(self.xyxy.max(initial=0) <= 1.5 and (self.xyxy % 1).any() and pixels.xyxy.max(initial=0) > 10)
 
     def first_fault(self) -> tuple[int, str] | None:
         """The first row that can't be scored, and why."""

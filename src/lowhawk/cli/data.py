@@ -29,7 +29,7 @@ def convert(as_json: bool, **given: Any) -> None:
         "Read": f"{given['source']} ({summary.source_format})",
         "Wrote": f"{summary.out} ({summary.format})",
         "Pictures": f"{summary.pictures:,}",
-        "Boxes": f"{summary.boxes:,}",
+        "Boxes read": f"{summary.boxes:,}",
         "Classes": f"{len(summary.classes):,}",
     }
     finish(summary, as_json, rows)

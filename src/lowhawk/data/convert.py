@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from lowhawk.data.formats import coco, mot, text, voc
-from lowhawk.data.labels import Category, Labels, counted
+from lowhawk.data.labels import Category, Labels, Picture, counted
 from lowhawk.data.pairing import rescaled, with_sizes
 from lowhawk.data.reading import Reading, read_labels
-from lowhawk.data.same_classes import check_known, only_classes, renamed
+from lowhawk.data.same_classes import check_known, only_classes, region_names, renamed
 from lowhawk.errors import LowhawkError, check_choice
 from lowhawk.files import PathLike, check_output, optional_path, write_bytes, write_folder
 from lowhawk.objects import Kind
@@ -85,7 +85,9 @@ def convert(
     )
     labels = renamed(read_labels(Path(source), how).selected(), rename or {})
     check_known("--class", classes, labels)
-    labels = with_sizes(_in_order(only_classes(labels, classes), to), image_size)
+    labels = with_sizes(_in_order(only_classes(labels, classes and [*classes, *region_names(labels)]), to), image_size)
+    if to != "mot":
+        labels = labels.replace(pictures=list(map(_as_still, labels.pictures)))
     files = target.write(rescaled(labels, relative=to == "yolo"))
     if not is_file:
         write_folder(out, files)
@@ -98,6 +100,13 @@ def convert(
         progress.note(note)
     own = tuple(map(str, labels.classes))
     return ConvertSummary(out, labels.format, to, len(labels.pictures), len(labels.objects), own, notes)
+
+
+def _as_still(picture: Picture) -> Picture:
+    """A frame that has a picture file of its own goes by that file's name."""
+    if picture.frame and picture.file and not picture.file.is_video:
+        return picture._replace(name=picture.file.name, frame=None)
+    return picture
 
 
 def _in_order(labels: Labels, to: str) -> Labels:

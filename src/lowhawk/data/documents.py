@@ -19,6 +19,10 @@ def read_json(path: Path) -> Any:
     try:
         return json.loads(read_bytes(path, MAX_JSON_MB))
     except (ValueError, RecursionError) as error:
+        if getattr(error, "msg", "") == "Extra data":
+            raise LowhawkError(
+                f"{path}: holds several JSON values ({error}), as .jsonl and .odgt do. Convert it to COCO."
+            ) from error
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
         raise LowhawkError(f"{path}: is not valid JSON ({cause}). Repair it, or export it again.") from error
 

@@ -64,6 +64,7 @@ class Labels:
         place: The file and line of a row of `objects`, for messages.
         is_relative: Whether coordinates are still fractions of the picture.
         has_areas: Whether `objects.areas` holds for masks too.
+        keypoints: How many each object had, if they were YOLO poses. Results for them have as many.
         is_selected: Which pictures are in the split that the user asked for, if there is one.
         notes: What the reader left out or assumed.
     """
@@ -77,6 +78,7 @@ class Labels:
     has_scores: bool = False
     is_relative: bool = False
     has_areas: bool = False
+    keypoints: int = 0
     is_selected: Bools | None = None
     notes: tuple[str, ...] = ()
 

@@ -69,8 +69,10 @@ def own_names(folder: Path, *, look_above: bool) -> Path | None:
     return None
 
 
-def has_keypoints(names: Path) -> bool:
-    return names.suffix.lower() in YAML_SUFFIXES and "kpt_shape" in read_yaml(names)
+def keypoints(names: Path | None) -> int:
+    """How many each object has, if the names are in a data.yaml for poses."""
+    shape = read_yaml(names).get("kpt_shape") if names and names.suffix.lower() in YAML_SUFFIXES else None
+    return int(shape[0]) if isinstance(shape, list) and shape and str(shape[0]).isdecimal() else 0
 
 
 def _swapped(path: Path, old: str, new: str) -> Path:

@@ -21,6 +21,7 @@ from lowhawk.data.formats.text import TextLayout, read_text_folder
 from lowhawk.data.labels import Labels, join, some
 from lowhawk.data.names import has_picture_suffix
 from lowhawk.data.pairing import pair_videos, with_media
+from lowhawk.data.same_classes import renamed
 from lowhawk.data.splits import ALL, split_mask
 from lowhawk.errors import LowhawkError
 from lowhawk.files import paused_collector
@@ -73,7 +74,13 @@ def read_labels(path: Path, how: Reading) -> Labels:
             labels, split = _read_folder(root, list_files(root), how)[0], str(listed)
         else:
             labels = _read_file(files[0], how)
-        if how.names:
+        if labels.format == "mot" and how.layout.is_binding and how.layout.box_format not in (None, "xywh"):
+            raise LowhawkError(
+                f"{path}: is MOT, whose boxes are always xywh, not {how.layout.box_format}. Convert them."
+            )
+        if how.names and how.names.suffix.lower() == ".csv":
+            labels = renamed(labels, {cells[0]: cells[1] for _, cells in read_rows(how.names) if len(cells) > 1})
+        elif how.names:
             labels = with_names(labels, read_names(how.names), how.names)
         if how.images:
             labels = with_media(labels, how.images)
@@ -163,6 +170,7 @@ def _read_folder(
         parts.insert(0, with_media(read(path, own), pictures, spare="refuse"))
     elif not videos and (sequences := layouts.mot_sequences(texts, how.is_truth, _looks_like_mot)):
         parts = [read_mot(file.path, name, is_truth=how.is_truth) for name, file in sequences.items()]
+        parts = [with_media(join(path, parts), pictures)]
     elif texts and not videos:
         parts = [_read_texts(path, texts, pictures, how, names)]
     elif pictures:
@@ -186,7 +194,7 @@ def _read_texts(
     is_result = how.is_truth is False
     if not (is_result and how.names):
         names = names or layouts.own_names(path, look_above=not is_result)
-    layout = how.layout.with_keypoints() if names and layouts.has_keypoints(names) else how.layout
+    layout = how.layout.with_keypoints(layouts.keypoints(names) or layouts.keypoints(how.names))
     labels = read_text_folder(path, texts, layout, is_truth=bool(how.is_truth))
     if names:
         labels = with_names(labels, read_names(names), names)

@@ -62,6 +62,10 @@ def with_regions(truth: Labels, names: Collection[str]) -> Labels:
     return truth.with_classes(classes, np.where(is_region, 0, np.cumsum(~is_region) - 1))
 
 
+def region_names(labels: Labels) -> list[str]:
+    return [str(category) for category in labels.classes if _plain(category) in _REGION_NAMES]
+
+
 def only_classes(labels: Labels, names: Collection[str]) -> Labels:
     """The objects of these classes, and the regions. A format without classes is kept whole."""
     if not names or not labels.has_classes:
@@ -109,12 +113,12 @@ def in_same_classes(truth: Labels, results: Labels) -> Labels:
             raise LowhawkError(
                 f"{results.place_of(results.objects.labels, at)}: class {category.id} has no name, and {cause} "
                 f"({some([f'{own.id} {own.name}' if shares_ids and own.name else own for own in truth.classes])}). "
-                "Give --names a file with the results' class names, one to a line from class 0."
+                "Give --names a file with the results' class names: one to a line from class 0, or a data.yaml."
             )
     if unknown := [at for at in used if numbers[at] < 0]:
         names = some([results.classes[at] for at in unknown])
         if len(unknown) == len(used):
-            remedy = "Give --names for the numbers" if are_numbers else "Give --rename OLD=NEW for those that agree"
+            remedy = "Give --rename OLD=NEW for those that agree" + ", or --names for bare numbers" * are_numbers
             raise LowhawkError(
                 f"{results.path}: none of its classes ({names}) is in {truth.path} ({some(truth.classes)}). {remedy}."
             )

@@ -33,7 +33,12 @@ def on_same_pictures(truth: Labels, results: Labels) -> tuple[Labels, Labels]:
         truth = truth.noting(f"{truth.path}: has no rows for the last {counted(added, 'frame')} of {results.path}.")
         if truth.is_selected is not None:
             truth = truth.replace(is_selected=np.append(truth.is_selected, np.zeros(added, bool)))
-    return truth.replace(pictures=pictures), results.with_pictures(pictures, numbers)
+    placed = results.with_pictures(pictures, numbers)
+    if count := len(results.objects) - len(placed.objects):
+        placed = placed.noting(
+            f"{results.path}: left out {counted(count, 'detection')} on frames that are not labelled."
+        )
+    return truth.replace(pictures=pictures), placed
 
 
 class _MisfitError(Exception):
@@ -50,6 +55,7 @@ class _Finder:
         self._owners: dict[str, str] = {}
 
     def find(self, picture: Picture) -> int:
+        """Its number, or -1 for a frame that the labels pass over, as CVAT's do outside their range and step."""
         if self._by_id and not (picture.name and self._has_names):
             if picture.id in self._by_id:
                 return self._by_id[picture.id]
@@ -65,6 +71,8 @@ class _Finder:
             return found[0] if len(found) == 1 else self._by_id[picture.id]
         if frame is None or frame < 1:
             raise _MisfitError(f"is on a video, but its frame is {frame}. Number frames from 1.")
+        if frame not in own and self._truth.format == "cvat":
+            return -1
         if frame not in own:
             self._lengthen(own, frame, picture)
         return own[frame][0]
@@ -97,8 +105,10 @@ class _Finder:
         if not found and frame is None:  # A video's frames may have been run as numbered pictures.
             stem, frame = frame_key(picture.name or number)
             found = [name for name in self._index.find(stem) if None not in self._sources[name]]
+        if not found and frame and not self._index.find(f"{stem}/000000"):  # Or labelled so.
+            found = [name for name in self._index.find(f"{stem}/{frame:06}") if None in self._sources[name]]
         # One MOT file is taken to go with the other side's one video, whatever their names.
-        is_nameless = not self._truth.path.is_dir() or self._results.format == "mot" or self.pictures[0].file is None
+        is_nameless = not self._truth.path.is_dir() or picture.name.endswith(".txt") or self.pictures[0].file is None
         if not found and is_lone_video and (is_nameless or not stem):
             found = list(self._sources)
         if not found:

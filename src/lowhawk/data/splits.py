@@ -29,6 +29,7 @@ def split_mask(labels: Labels, split: str) -> Bools:
     if os.path.isfile(split):
         return _listed(labels, Path(split), must_be_known=True)
     splits = _named_splits(labels)
+    split = "valid" if split == "val" and split not in splits and "valid" in splits else split
     if split not in splits:
         choices = ", ".join([*splits, ALL])
         raise LowhawkError(

@@ -18,6 +18,7 @@ from lowhawk.objects import Objects
 from lowhawk.progress import SILENT
 
 MAX_PICTURES, MAX_CLASSES = 50_000_000, 100_000
+_SAMPLE = 2000
 Given = Objects | Sequence[Boxes]
 
 
@@ -68,12 +69,29 @@ def average_precision(
     class_count = _count(sides, "labels", None if classes is None else len(classes), MAX_CLASSES)
     names = [str(name) for name in (range(class_count) if classes is None else classes)]
     true, *others = sides.values()
+    for name, side in list(sides.items())[1:]:
+        _check_alike(name, side, true, has_names=classes is not None)
     scorings = [
         ApScoring(match(true, own, rules, pictures, class_count), names, goal if details or goal != Goal() else None)
         for own in others
     ]
     units = np.arange(pictures) if groups is None else numbered(np.asarray(groups).tolist())[1]
     return scorings[0].score(**resampling.run(scorings, units, "pictures" if groups is None else "groups", SILENT))
+
+
+def _check_alike(name: str, found: Objects, truth: Objects, *, has_names: bool) -> None:
+    """Refuse what would otherwise score a silent 0."""
+    if found[:_SAMPLE].seems_relative(truth[:_SAMPLE]) or truth[:_SAMPLE].seems_relative(found[:_SAMPLE]):
+        raise LowhawkError(
+            f"Of truth and {name}, one is in pixels and the other seems in fractions. Give both in pixels."
+        )
+    if not has_names and len(found) and len(truth):
+        is_true = np.bincount(truth.labels, minlength=found.labels.max() + 1) > 0
+        if not is_true.take(found.labels).any():
+            raise LowhawkError(
+                f"{name} has class {found.labels[0]} and truth has {truth.labels[0]}, and they share none. "
+                "Number them alike, or give classes= if that is right."
+            )
 
 
 def _count(sides: dict[str, Objects], column: str, stated: int | None, limit: int) -> int:
@@ -87,4 +105,6 @@ def _count(sides: dict[str, Objects], column: str, stated: int | None, limit: in
         if values.min(initial=0) < 0 or highest >= end:
             row = int(((values < 0) | (values >= end)).argmax())
             raise LowhawkError(f"{name}, row {row}: {column} holds {values[row]}. Number them from 0, below {end:,}.")
+    if column == "pictures" and not stated and highest > 100 * sum(map(len, sides.values())):
+        raise LowhawkError(f"pictures holds {highest}, which seems to be an id. Number them from 0, or give pictures=.")
     return stated or highest + 1

@@ -77,6 +77,7 @@ def evaluate(
         groups: What to resample whole: "pictures", "folders", "videos", or a CSV file of picture and group.
         report: An HTML file to write. `csv` is for the table of classes, and `curves` for the PR curves.
     """
+    classes, ignore_classes = ([own] if isinstance(own, str) else own for own in (classes, ignore_classes))
     options = SimpleNamespace(**locals())
     with ExitStack() as stack, paused_collector():
         paths = [Path(path) for path in (results, compare) if path is not None]

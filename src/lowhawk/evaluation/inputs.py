@@ -133,7 +133,7 @@ def _plausible(results: Labels, truth: Labels) -> Labels:
         return results
     found, true = (side.objects[:: -(-len(side.objects) // _SAMPLE)] for side in (results, truth))
     for small, large, side in ((found, true, results), (true, found, truth)):
-        if small.xyxy.max() <= 1.5 and (small.xyxy % 1).any() and large.xyxy.max() > 10:
+        if small.seems_relative(large):
             raise LowhawkError(f"{side.path}: its boxes seem to be in fractions of the picture. Give them in pixels.")
     sizes = np.array([truth.pictures[at].size or (np.inf, np.inf) for at in found.pictures.tolist()])
     if (outside := (found.xyxy[:, 2:] > 1.1 * sizes).any(1)).mean() <= _MANY:

@@ -59,6 +59,8 @@ def run(truth: Path, results: Sequence[Path], parsed: Parsed, options: Options) 
 
     first, shared = scorings[0], {}
     notes = (*inputs.notes, *(ap_notes(inputs, first) if isinstance(first, ApScoring) else ()))
+    if isinstance(first, DacScoring) and len(found := inputs.results[0].classes) > 1:
+        notes += (f"dac takes each frame's best box, of any of {len(found)} classes. See --class and --protocol.",)
     for note in notes:
         progress.note(note)
     if resampling.rounds:
@@ -86,7 +88,7 @@ def _score_boxes(
     split = None if options.split is None else str(options.split)
     labels = read_labels(truth, Reading(True, names, truth_layout, masks, optional_path(options.images), split))
 
-    rules = None
+    layout, rules = layout.with_keypoints(labels.keypoints), None
     if (protocol := options.protocol or ("dac" if not masks and is_one_target(labels.selected()) else "coco")) == "dac":
         _refuse_unused("dac", options)
     else:

@@ -41,8 +41,13 @@ def ap_notes(inputs: Inputs, scoring: ApScoring) -> Iterator[str]:
     if len(absent := np.flatnonzero((truths > 0) & (np.bincount(found.labels, minlength=matches.classes) == 0))):
         names = some([truth.classes[at] for at in absent.tolist()])
         yield f"{results.path}: has no detection of {names}, whose AP is 0."
+    if (point := scoring.point) and point.errors.wrong_class > 2 * point.tp:
+        yield (
+            f"{results.path}: most boxes that fit a truth have another class. If its numbers start at 1, "
+            "give --names a list with a spare first line."
+        )
     is_bare = np.bincount(found.pictures, minlength=matches.pictures) == 0
-    if (count := np.count_nonzero(is_bare[true.pictures])) > 0.3 * len(true):
+    if (count := np.count_nonzero(is_bare[true.pictures[matches.counted]])) > 0.3 * truths.sum():
         yield (
             f"{results.path}: has no detection on {counted(is_bare.sum(), 'picture')} of {matches.pictures:,}, "
             f"which hold {counted(count, 'truth')}. If the detector never saw those, give --split."

@@ -123,6 +123,10 @@ class ApScoring:
         return np.concatenate([[mean(classes), *(mean(ap[at]) for at in self._resampled.values())], at_point, classes])
 
     @functools.cached_property
+    def point(self) -> OperatingPoint | None:
+        return self.operation.point(self.class_names) if self.operation else None
+
+    @functools.cached_property
     def _all_lanes(self) -> Lanes:
         return Lanes(self._sizes[0], range(len(self._rules.thresholds)))
 
@@ -162,7 +166,7 @@ class ApScoring:
             pictures=matches.pictures,
             truths=int(self._sizes[0].truths.sum()),
             detections=len(matches.found),
-            operating_point=operation.point(self.class_names) if operation else None,
+            operating_point=self.point,
             classes=classes,
             **means | shared,
         )

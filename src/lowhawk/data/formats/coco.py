@@ -129,7 +129,9 @@ def _declared_pictures(path: Path, declared: list[Image]) -> list[Picture]:
     for image in declared:
         width, height = image.width or 0, image.height or 0
         size = (round(width), round(height)) if 1 <= width < 2**31 and 1 <= height < 2**31 else None
-        picture = Picture(image.file_name or "", path, _id(image.id), image.frame, size)
+        picture = Picture(
+            image.file_name or image.im_name or image.filename or "", path, _id(image.id), image.frame, size
+        )
         if (other := pictures.setdefault(picture.id, picture)) is not picture and other != picture:
             raise LowhawkError(f"{path}: {other} and {picture} both have the id {image.id!r}. Give each its own.")
     return sorted(pictures.values(), key=lambda picture: (isinstance(picture.id, str), picture.id))

@@ -60,6 +60,8 @@ class _MaskEntry(_Entry):
 class Image(msgspec.Struct, gc=False):
     id: int | str
     file_name: str | None = None
+    im_name: str | None = None  # CityPersons
+    filename: str | None = None
     width: float | None = None
     height: float | None = None
     frame: int | None = None

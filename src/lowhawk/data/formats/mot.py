@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,7 +22,7 @@ NAMES_FILE = "labels.txt"
 _FIELDS = ("frame", "id", "left", "top", "width", "height", "the flag or score", "class")
 _HEADER = re.compile(r"frame\w* \w*id (bb_)?(left|x1?) (bb_)?(top|y1?) (bb_)?w(idth)? (bb_)?h(eight)?\b", re.I)
 _LAYOUT = "Each row must start with frame, id, left, top, width, height."
-_COLUMNS_WITH_CLASS = 9  # The ten-column layout has ground positions there.
+_MOST_CLASSES = 200
 _DISTRACTORS = (2, 7, 8, 12)  # A person on a vehicle, a still person, a look-alike and a reflection.
 _FIRST_PIXEL = 1
 _ROW = "%d,%d,%.12g,%.12g,%.12g,%.12g,%.12g,%d"
@@ -32,18 +33,21 @@ def read_mot(path: Path, video: str, *, is_truth: bool | None) -> Labels:
 
     If `is_truth` is None, the values tell.
     """
-    table, lines, has_scores = _table(path)
+    table, lines, has_scores, width = _table(path)
 
     def place(row: int) -> str:
         return f"{path}, line {lines[row]}"
 
     frames, tracks, sevenths, labels = table[:, 0], table[:, 1], table[:, 6], table[:, 7]
+    if len(table) and width >= 8 and (table[:, 4] == (table[:, 4] > 0)).all():
+        raise LowhawkError(f"{path}: every fifth value is 0 or 1, as in VisDrone's picture labels. Convert them first.")
     for at in np.flatnonzero((frames < 1) | (frames > MAX_FRAMES) | (frames % 1 > 0))[:1].tolist():
         check_frame(frames[at], place(at))
     for at in np.flatnonzero((tracks % 1 > 0) | (abs(tracks) > 2**53))[:1].tolist():
         raise LowhawkError(f"{place(at)}: id is {tracks[at]:g}. {_LAYOUT}")
-    if len(table) > 3 and np.isin(table[:, 4], (0, 1)).all():
-        raise LowhawkError(f"{path}: every fifth value is 0 or 1, as in VisDrone's picture labels. {_LAYOUT}")
+    # The eighth value is a class in MOT16's layout and VisDrone's. In MOT15's it is -1, or a place on the ground.
+    if width < 9 or (labels % 1).any() or not 0 <= labels.min() <= labels.max() < _MOST_CLASSES:
+        labels = np.full(len(labels), -1)
 
     if is_truth is None:
         is_truth = bool(np.isin(sevenths, (0, 1)).all())
@@ -51,7 +55,7 @@ def read_mot(path: Path, video: str, *, is_truth: bool | None) -> Labels:
     if is_truth and is_flagged.all():
         raise LowhawkError(f"{path}: holds no boxes. {_LAYOUT}")
     classes, numbers_ = _classes(path, labels, is_flagged)
-    is_distractor = is_flagged & np.isin(labels, _DISTRACTORS) & (classes == [Category()])
+    is_distractor = is_flagged & np.isin(labels, _DISTRACTORS) & (classes == [Category()] and width == 9)
     objects = Objects.of(
         xywh=table[:, 2:6] - (_FIRST_PIXEL, _FIRST_PIXEL, 0, 0),
         pictures=frames - 1,
@@ -65,13 +69,12 @@ def read_mot(path: Path, video: str, *, is_truth: bool | None) -> Labels:
     return result
 
 
-def _table(path: Path) -> tuple[Floats, Sequence[int], bool]:
-    """The `_FIELDS` of each row, its line, and whether every row has a seventh value."""
+def _table(path: Path) -> tuple[Floats, Sequence[int], bool, int]:
+    """The `_FIELDS` of each row, its line, whether every row has a seventh value, and the last row's length."""
     if (plain := plain_table(read_text(path).rstrip().splitlines(), ",")) is not None and plain.shape[1] > 6:
-        has_class = plain.shape[1] == _COLUMNS_WITH_CLASS and plain[:, 7] % 1 == 0
-        labels = np.where(has_class, plain[:, 7:8].sum(1), -1)
-        return np.column_stack([plain[:, :7], labels]), range(1, len(plain) + 1), True
-    cells, lines, has_scores = list[str](), [], True
+        table = np.column_stack([plain[:, :8], np.full(len(plain), -1)])[:, :8]
+        return table, range(1, len(plain) + 1), True, plain.shape[1]
+    cells, lines, has_scores, width = list[str](), [], True, 0
     for line, row in read_rows(path):
         if len(row) < 6:
             remedy = "For one text file for each picture, give their folder."
@@ -82,10 +85,11 @@ def _table(path: Path) -> tuple[Floats, Sequence[int], bool]:
             raise LowhawkError(f"{path}, line {line}: starts with {row[0][:40]!r}. {_LAYOUT}")
         seventh = row[6] if len(row) > 6 else ""
         has_scores = has_scores and bool(seventh)
-        label = row[7] if len(row) == _COLUMNS_WITH_CLASS and parse_number(row[7]).is_integer() else "-1"
+        label = row[7] if len(row) > 7 and math.isfinite(parse_number(row[7])) else "-1"
         cells += (row[0], row[1] or "-1", *row[2:6], seventh or "1", label)
         lines.append(line)
-    return numbers(cells, _FIELDS, lambda row: f"{path}, line {lines[row]}"), lines, has_scores
+        width = len(row)
+    return numbers(cells, _FIELDS, lambda row: f"{path}, line {lines[row]}"), lines, has_scores, width
 
 
 def check_frame(frame: float, place: str) -> int:

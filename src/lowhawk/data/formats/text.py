@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,6 +25,7 @@ BOX_FORMATS = ("xywh", "xyxy", "yolo")
 _LAYOUT = "Each row must be a class, a score for results, and four numbers."
 _HIGHEST_FRACTION, _LOWEST_PIXELS = 2.0, 8.0  # A stray detection can be larger than its picture.
 _SLACK = 0.02  # How far rounding and loose drawing take a box past its picture's edge.
+_COCO_POSE_WIDTHS = (55, 56)
 _FEW = 0.2  # The share of rows that may go against a layout by mistake.
 
 
@@ -33,28 +35,30 @@ class TextLayout:
 
     Attributes:
         box_format: One of `BOX_FORMATS`. Unless `is_binding`, content that is clearly otherwise wins.
-        has_keypoints: Whether numbers after a YOLO box are a pose, where they would otherwise be a polygon.
+        keypoints: How many follow each YOLO box. Without any, a long row is a polygon.
     """
 
     box_format: str | None = None
     is_binding: bool = True
     score_column: str | None = None
-    has_keypoints: bool = False
+    keypoints: int = 0
 
     def __post_init__(self) -> None:
         check_choice("--box-format", self.box_format or "yolo", BOX_FORMATS)
         check_choice("--score-column", self.score_column or "last", ("second", "last"))
 
-    def with_keypoints(self) -> TextLayout:
-        return replace(self, has_keypoints=True)
+    def with_keypoints(self, count: int) -> TextLayout:
+        return replace(self, keypoints=count or self.keypoints)
 
 
 def read_text_folder(path: Path, files: Sequence[NamedFile], layout: TextLayout, *, is_truth: bool) -> Labels:
     pictures = [Picture(picture_name(file.name), file.path) for file in files]
+    if devkit := next((file for file in files if re.search(r"(^|/)comp\d_.*det_", file.name)), None):
+        raise LowhawkError(f"{devkit.path}: is VOC's file for a class. Give a file for each picture, or COCO results.")
     rows = _plain_rows(pictures) or _any_rows(pictures, layout)
     table, width = rows.table, rows.table.shape[1]
     if rows.outlines is not None:
-        layout = TextLayout("yolo", score_column="last")
+        layout = replace(layout, box_format="yolo", score_column="last")
 
     def place(row: int) -> str:
         return f"{pictures[rows.owners[row]].origin}, line {rows.lines[row]}"
@@ -74,7 +78,17 @@ def read_text_folder(path: Path, files: Sequence[NamedFile], layout: TextLayout,
         scores=scores,
     ).replace(masks=rows.outlines)
     is_yolo = box_format == "yolo"
-    return Labels(path, "yolo" if is_yolo else "text", pictures, rows.classes, objects, place, width == 5, is_yolo)
+    return Labels(
+        path,
+        "yolo" if is_yolo else "text",
+        pictures,
+        rows.classes,
+        objects,
+        place,
+        width == 5,
+        is_yolo,
+        keypoints=layout.keypoints,
+    )
 
 
 class _Rows(NamedTuple):
@@ -109,6 +123,10 @@ def _any_rows(pictures: Sequence[Picture], layout: TextLayout) -> _Rows:
 
     outlines = None
     if any(len(own) > 5 for own in cells):
+        if not layout.keypoints and _are_poses(cells):
+            raise LowhawkError(
+                f"{place(0)}: seems to be a box with keypoints. Give --names a data.yaml with kpt_shape."
+            )
         cells, polygons = zip(*(_long_row(own, layout, place(row)) for row, own in enumerate(cells)), strict=True)
         outlines = outline_column(polygons)
     width = len(cells[0]) if rows else 4
@@ -142,12 +160,29 @@ def _category(text: str) -> Category:
     return Category(id=int(value)) if value.is_integer() else Category(text)
 
 
+def _are_poses(rows: Sequence[list[str]]) -> bool:
+    """Unlike polygons, poses all have the same length, and lie in the box that their first numbers give."""
+    width = len(rows[0])
+    if width < 10 or any(len(row) != width for row in rows) or (len(rows) < 3 and width not in _COCO_POSE_WIDTHS):
+        return False
+    table = np.array([list(map(parse_number, row)) for row in rows[:100]])
+    for size in (2, 3):
+        points = table[:, 4 : 4 + (width - 4) // size * size].reshape(len(table), -1, size)[..., :2]
+        is_inside = (abs(points - table[:, None, :2]) <= 0.6 * table[:, None, 2:4]) | (points == 0)
+        if (width - 4) % size < 2 and is_inside.all(2).mean() > 1 - _FEW and _overhang(table[:, :4]) <= _FEW:
+            return True
+    return False
+
+
 def _long_row(cells: list[str], layout: TextLayout, place: str) -> tuple[list[str], object]:
     """A row of an Ultralytics folder with polygons or poses, as a box row, and its outline."""
     if len(cells) <= 5:
         return cells, None
-    if layout.has_keypoints:
-        return cells[:4], None
+    if layout.keypoints:
+        for extra in (len(cells) - 4 - size * layout.keypoints for size in (3, 2)):
+            if extra in (0, 1):
+                return cells[:4] + cells[len(cells) - extra :], None
+        raise LowhawkError(f"{place}: has {len(cells)} numbers, which are no box with {layout.keypoints} keypoints.")
     values = numbers(cells, ["a number"], lambda _: place)[:, 0].tolist()
     if max(map(abs, values)) >= _HIGHEST_FRACTION:
         raise LowhawkError(f"{place}: has {len(cells)} numbers, which are no polygon in fractions. {_LAYOUT}")
@@ -166,6 +201,8 @@ def _score_column(path: Path, table: Floats, layout: TextLayout) -> str:
     if layout.score_column:
         return layout.score_column
     is_fraction = np.median(abs(table), 0) <= 1
+    if (abs(table[:, :4]) <= 1).all() and table[:, 4].max() > 1 and not (table[:, 4] % 1).any():
+        raise LowhawkError(f"{path}: its rows end in track ids, and have no scores. Save them without tracking.")
     if not is_fraction.all():
         return "last" if (abs(table[:, 4]) <= 1).all() and abs(table[:, 0]).max() > 1 else "second"
     second, last = _overhang(table[:, 1:]), _overhang(table[:, :4])
