@@ -5,7 +5,7 @@ import pytest
 from helpers import coco, detection, label, write
 
 from lowhawk import LowhawkError, Objects, average_precision
-from lowhawk.metrics.bootstrap import _student_quantile
+from lowhawk.metrics.bootstrap import student_quantile
 
 TRIALS = 120
 
@@ -93,7 +93,7 @@ def test_a_resample_scores_as_copies_of_its_pictures_would(protocol):
 
 @pytest.mark.parametrize(("confidence", "freedom", "t"), [(0.95, 1, 12.706), (0.95, 7, 2.365), (0.999, 5000, 3.292)])
 def test_students_quantile_is_that_of_the_tables(confidence, freedom, t):
-    assert _student_quantile(confidence, freedom) == pytest.approx(t, rel=1e-3)
+    assert student_quantile(confidence, freedom) == pytest.approx(t, rel=1e-3)
 
 
 def test_a_flawless_sample_still_leaves_doubt(evaluate):

@@ -6,12 +6,20 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from lowhawk.analysis.profile import profile
+    from lowhawk.analysis.split import split
     from lowhawk.boxes import Boxes
+    from lowhawk.checkup import doctor
+    from lowhawk.contest.check import check_entry
+    from lowhawk.contest.host import Contest
+    from lowhawk.contest.rank import rank
     from lowhawk.data.convert import convert
+    from lowhawk.energy.meter import EnergyMeter
     from lowhawk.errors import LowhawkError
     from lowhawk.evaluation.arrays import average_precision
     from lowhawk.evaluation.evaluate import evaluate
     from lowhawk.measure.bench import bench
+    from lowhawk.measure.record import read_run
     from lowhawk.objects import Objects
     from lowhawk.progress import Progress
     from lowhawk.runtime.detect import detect
@@ -23,36 +31,52 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Boxes",
+    "Contest",
     "Detector",
+    "EnergyMeter",
     "LowhawkError",
     "Objects",
     "Progress",
     "Result",
     "average_precision",
     "bench",
+    "check_entry",
     "convert",
     "demo",
     "detect",
+    "doctor",
     "evaluate",
+    "profile",
+    "rank",
     "read_model",
+    "read_run",
+    "split",
     "train",
 ]
 
 # Each name is imported on first use, so that a command pays only for the libraries that it needs.
 _HOMES = {
     "Boxes": "boxes",
+    "Contest": "contest.host",
     "Detector": "runtime.detector",
+    "EnergyMeter": "energy.meter",
     "LowhawkError": "errors",
     "Objects": "objects",
     "Progress": "progress",
     "Result": "runtime.detector",
     "average_precision": "evaluation.arrays",
     "bench": "measure.bench",
+    "check_entry": "contest.check",
     "convert": "data.convert",
     "demo": "tour",
     "detect": "runtime.detect",
+    "doctor": "checkup",
     "evaluate": "evaluation.evaluate",
+    "profile": "analysis.profile",
+    "rank": "contest.rank",
     "read_model": "runtime.model_file",
+    "read_run": "measure.record",
+    "split": "analysis.split",
     "train": "training.run",
 }
 

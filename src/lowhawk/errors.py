@@ -1,7 +1,7 @@
 """The errors that lowhawk raises on purpose."""
 
 import importlib.util
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 _EXTRAS = {"train": ("torch", "onnx", "safetensors")}
 
@@ -14,9 +14,21 @@ class DamagedInputError(LowhawkError):
     """One picture or video can't be read. Work on many inputs names it and goes on."""
 
 
+OnFault = Callable[[str], None]
+"""Hears of a faulty label. If it returns, that label is left out and reading goes on."""
+
+
+def refuse(message: str) -> None:
+    raise LowhawkError(message)
+
+
+def missing_extras() -> dict[str, list[str]]:
+    return {extra: [name for name in names if not importlib.util.find_spec(name)] for extra, names in _EXTRAS.items()}
+
+
 def require_extra(extra: str) -> None:
     """Refuse, with the install command, if an optional package is missing."""
-    if missing := [package for package in _EXTRAS[extra] if importlib.util.find_spec(package) is None]:
+    if missing := missing_extras()[extra]:
         raise LowhawkError(
             f"This needs {', '.join(missing)}, which the base install leaves out. "
             f'In lowhawk\'s source folder, run: pip install ".[{extra}]"'

@@ -51,8 +51,8 @@ def paused_collector() -> Iterator[None]:
             gc.enable()
 
 
-def fingerprint(path: Path) -> str:
-    """A short hash of a file's content, to know it again under any name. Empty if it can't be read."""
+def sha256(path: Path) -> str:
+    """Empty if the file can't be read."""
     import hashlib
 
     digest = hashlib.sha256()
@@ -62,7 +62,12 @@ def fingerprint(path: Path) -> str:
                 digest.update(block)
     except OSError:
         return ""
-    return digest.hexdigest()[:12]
+    return digest.hexdigest()
+
+
+def fingerprint(path: Path) -> str:
+    """A short hash of a file's content, to know it again under any name."""
+    return sha256(path)[:12]
 
 
 def check_output(path: Path, suffix: str, inputs: Iterable[Path] = ()) -> None:
@@ -82,7 +87,7 @@ def check_output(path: Path, suffix: str, inputs: Iterable[Path] = ()) -> None:
 
 def check_output_folder(folder: Path) -> None:
     """Make a folder, or refuse if files can't be written there."""
-    with _writing(folder):
+    with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         probe = _partial(folder / "probe")
         probe.touch()
@@ -95,7 +100,7 @@ def atomic_writer(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 
     `durable` also waits for the disk, which guards against a power cut and costs milliseconds.
     """
-    with _writing(path):
+    with writing(path):
         if _is_device(path):
             with open(path, "wb") as file:
                 yield file
@@ -121,19 +126,28 @@ def write_bytes(path: Path, content: bytes, *, durable: bool = True) -> None:
         file.write(content)
 
 
-def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Fill a new or empty folder, all at once."""
-    with _writing(folder):
-        target = folder.resolve()
-        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+def check_new_folder(folder: Path) -> None:
+    with writing(folder):
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise LowhawkError(f"{folder}: is there already, and is no empty folder. Choose a new one.")
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes | Path], *, is_private: bool = False) -> None:
+    """Fill a new or empty folder, all at once, with contents or copies."""
+    check_new_folder(folder)
+    with writing(folder):
+        target = folder.resolve()
         partial = _partial(target)
         try:
-            for parent in {partial, *((partial / name).parent for name in files)}:
+            partial.mkdir(0o700 if is_private else 0o777, parents=True)
+            for parent in {(partial / name).parent for name in files}:
                 parent.mkdir(parents=True, exist_ok=True)
             for name, content in files.items():
                 with open(partial / name, "xb") as file:
-                    file.write(content)
+                    if isinstance(content, bytes):
+                        file.write(content)
+                if isinstance(content, Path):
+                    shutil.copyfile(content, partial / name)
             if target.exists():  # It may be someone's working folder, which must stay the same one.
                 for child in partial.iterdir():
                     child.rename(target / child.name)
@@ -153,7 +167,7 @@ def _is_device(path: Path) -> bool:
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as cause:

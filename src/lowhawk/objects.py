@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -131,25 +131,26 @@ class Objects:
         """Whether these are plainly fractions of the picture, beside boxes that are in pixels."""
         return bool(self.xyxy.max(initial=0) <= 1.5 and (self.xyxy % 1).any() and pixels.xyxy.max(initial=0) > 10)
 
-    def first_fault(self) -> tuple[int, str] | None:
-        """The first row that can't be scored, and why."""
+    def faults(self) -> Iterator[tuple[int, str]]:
+        """The rows that can't be scored, and why."""
         x1, y1, x2, y2 = self.xyxy.T
         upright = (x2 >= x1) & (y2 >= y1)
         extremes = [abs(pick(initial=0)) for part in (self.xyxy, self.scores) for pick in (part.min, part.max)]
         if upright.all() and np.max(extremes) < LARGEST_VALUE and self.areas.min(initial=0) >= 0:
-            return None
+            return
         finite = (abs(self.xyxy) < LARGEST_VALUE).all(1) & (abs(self.scores) < LARGEST_VALUE)
-        row = int(np.argmin(finite & upright & (self.areas >= 0)))
-        left, top, right, bottom = self.xyxy[row].tolist()
-        box = f"the box at ({left:g}, {top:g}) is {right - left:g} wide and {bottom - top:g} high"
-        if not finite[row]:
-            return row, f"{box}, with score {self.scores[row]:g}. All must be finite, and below {LARGEST_VALUE:g}."
-        if not upright[row]:
-            return row, f"{box}. Neither may be negative: check the order of its numbers."
-        return row, f"the area is {self.areas[row]:g}. Give square pixels, or leave it out."
+        for row in np.flatnonzero(~(finite & upright & (self.areas >= 0))).tolist():
+            left, top, right, bottom = self.xyxy[row].tolist()
+            box = f"the box at ({left:g}, {top:g}) is {right - left:g} wide and {bottom - top:g} high"
+            if not finite[row]:
+                yield row, f"{box}, with score {self.scores[row]:g}. All must be finite, and below {LARGEST_VALUE:g}."
+            elif not upright[row]:
+                yield row, f"{box}. Neither may be negative: check the order of its numbers."
+            else:
+                yield row, f"the area is {self.areas[row]:g}. Give square pixels, or leave it out."
 
 
-@np.errstate(all="ignore")  # `first_fault` names the rows that would warn.
+@np.errstate(all="ignore")  # `faults` names the rows that would warn.
 def to_corners(boxes: Floats) -> Floats:
     """Turn left, top, width and height into corners, in place, and return the areas."""
     areas = boxes[:, 2] * boxes[:, 3]

@@ -8,7 +8,8 @@ from pathlib import Path
 from lowhawk.data.synthetic import draw_flight
 from lowhawk.errors import LowhawkError, require_extra
 from lowhawk.files import PathLike, check_output_folder, write_bytes
-from lowhawk.measure.bench import BenchRun, bench
+from lowhawk.measure.bench import bench
+from lowhawk.measure.record import BenchRun
 from lowhawk.progress import SILENT, Progress
 from lowhawk.runtime.detect import detect
 from lowhawk.training.run import TrainSummary, train

@@ -14,16 +14,19 @@ import click
 
 import lowhawk
 from lowhawk.cli.bench import bench
+from lowhawk.cli.contest import contest
 from lowhawk.cli.data import data
 from lowhawk.cli.demo import demo
 from lowhawk.cli.detect import detect
+from lowhawk.cli.doctor import doctor
 from lowhawk.cli.evaluate import evaluate
 from lowhawk.cli.output import INTERRUPTED, REFUSED, tell
+from lowhawk.cli.rank import rank
 from lowhawk.cli.train import train
 from lowhawk.errors import LowhawkError
 
 app = click.Group(
-    commands=[demo, train, detect, evaluate, bench, data],
+    commands=[demo, train, detect, evaluate, bench, rank, contest, data, doctor],
     help=lowhawk.__doc__,
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120},
 )

@@ -6,7 +6,6 @@ from click import command, option
 
 import lowhawk
 from lowhawk.cli import options
-from lowhawk.cli.bench import bench_rows
 from lowhawk.cli.options import PATH
 from lowhawk.cli.output import finish
 from lowhawk.cli.progress import ConsoleProgress
@@ -28,6 +27,8 @@ on yours (pictures or videos, labelled in any common format):
 @options.as_json
 def demo(as_json: bool, **given: Any) -> None:
     """Draw a synthetic flight, then train, detect and score on it."""
+    from lowhawk.measure.rows import bench_rows
+
     with ConsoleProgress() as progress:
         summary = lowhawk.demo(**given, progress=progress)
     rows = bench_rows(summary.bench) | {"Model": str(summary.training.model), "Pictures": str(summary.pictures)}

@@ -8,7 +8,7 @@ import lowhawk
 from lowhawk.allocator import tune_allocator
 from lowhawk.cli import options
 from lowhawk.cli.options import FORMATS, PATH
-from lowhawk.cli.output import print_json, print_tables
+from lowhawk.cli.output import print_json, print_tables, written
 from lowhawk.cli.progress import ConsoleProgress
 
 
@@ -35,7 +35,7 @@ from lowhawk.cli.progress import ConsoleProgress
 @option("--confidence", default=0.95, help="The intervals' confidence.")
 @option("--groups", help="Resample these whole: pictures, folders, videos, or a CSV file of picture and group.")
 @option("--seed", default=0, help="For the resampling.")
-@option("--report", type=PATH, help="An offline HTML report to write.")
+@options.report
 @option("--csv", type=PATH, help="A CSV file for each class's figures.")
 @option("--curves", type=PATH, help="A CSV file for each class's precision-recall curve.")
 @options.as_json
@@ -51,6 +51,6 @@ def evaluate(as_json: bool, **given: Any) -> None:
     remarks = [f"First: {given['results']}. Second: {given['compare']}."] if given["compare"] else []
     remarks += [
         resampling_remark(score),
-        *(f"Wrote {given[name]}." for name in ("report", "csv", "curves") if given[name]),
+        *written(given["report"], given["csv"], given["curves"]),
     ]
     print_tables(f"Scored by the {settings(score)}.", tables(score), *remarks)

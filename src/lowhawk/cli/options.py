@@ -15,11 +15,18 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path, readable=False)
 MODEL_HELP = "a model file, or a bundled model's name: aerial."
+RULES_HELP = "dac2018-gpu, dac2018-fpga to dac2022-fpga, or a TOML file."
 FORMATS = "COCO, VOC, YOLO, CVAT, LabelMe, Open Images, MOT or plain text"
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 backend = click.option("--backend", default="auto", help="openvino, onnxruntime, or auto for the faster here.")
 threads = click.option("--threads", type=int, help="Worker threads.  [default: one for each core]")
+report = click.option("--report", type=PATH, help="An offline HTML report to write.")
+meter = click.option(
+    "--meter", default="auto", help="A sensor that `lowhawk doctor` lists, a meter's CSV log, command:PROGRAM, or none."
+)
+categories = click.option("--categories", type=PATH, help="A CSV file of each picture's or video's category.")
+whole_groups = click.option("--groups", help="Keep these on one side: folders, or a CSV file of picture and group.")
 
 
 def reading(command: Command) -> Command:

@@ -36,8 +36,16 @@ def finish(summary: Any, as_json: bool, rows: Mapping[str, str], *remarks: str) 
         width = max(map(len, rows))
         lines = [f"{label:{width}}  {value}" for label, value in rows.items()]
         print(*map(plain, [*lines, "", *remarks] if remarks else lines), sep="\n")
-    if skipped:
+    exit_if_skipped(summary)
+
+
+def exit_if_skipped(summary: Any) -> None:
+    if getattr(summary, "skipped", ()):
         sys.exit(SOME_SKIPPED)
+
+
+def written(*paths: object) -> list[str]:
+    return [f"Wrote {path}." for path in paths if path]
 
 
 def print_json(summary: Any) -> None:
@@ -51,13 +59,13 @@ def _as_json(value: Any) -> object:
 
 
 def print_tables(heading: str, tables: Iterable[Table], *remarks: str) -> None:
-    lines = [heading]
+    lines = [heading] if heading else []
     for table in tables:
         rows = [[plain(cell) for cell in row] for row in ([table.headings] if table.headings else []) + [*table.rows]]
         widths = [max(len(row[at]) for row in rows if at < len(row)) for at in range(max(map(len, rows)))]
-        lines += ["", table.title]
+        lines += ["", table.title] if lines else [table.title]
         for name, *cells in rows:
             figures = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=False))
             lines.append("  ".join(["", name.ljust(widths[0]), *figures]))
         lines += [f"  {table.remark}"] if table.remark else []
-    print(*map(plain, [*lines, "", *remarks]), sep="\n")
+    print(*map(plain, [*lines, "", *remarks] if remarks else lines), sep="\n")

@@ -16,6 +16,8 @@ from lowhawk.files import read_bytes
 
 MAX_FILE_MB = 200
 _THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPS = r"(?<![\d.,])[1-9]\d{0,2}(%s\d{3})+(?!\d)"
 _FLAGS = {"": False, "0": False, "-1": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
 _QUOTED = re.compile(r'"[^"]*"')
 _SPACED_DECIMAL_COMMAS = re.compile(r"([^\s,]+(,\d+)?\s+){4,}[^\s,]+(,\d+)?")
@@ -89,13 +91,23 @@ def numbers(cells: Sequence[str], fields: Sequence[str], place: Callable[[int], 
     try:
         values = np.fromiter(map(float, cells), np.float64, len(cells))
     except ValueError:
-        # One plain decimal comma settles how to read the 1,234s beside it.
-        has_commas = any("," in cell and not math.isnan(parse_number(cell)) for cell in cells)
-        texts = (cell.replace(",", ".") for cell in cells) if has_commas else cells
-        values = np.fromiter(map(parse_number, texts), np.float64, len(cells))
+        values = np.fromiter(map(parse_number, _with_points(cells)), np.float64, len(cells))
     for at in np.flatnonzero(~np.isfinite(values))[:1].tolist():
         number(cells[at], place(at // len(fields)), fields[at % len(fields)])
     return values.reshape(-1, len(fields))
+
+
+def _with_points(cells: Sequence[str]) -> Sequence[str]:
+    """One plain decimal comma or point settles how to read the 1,234s and 1.234s beside it."""
+    plain = [cell for cell in cells if not _GROUPED.fullmatch(cell) and not math.isnan(parse_number(cell))]
+    has_commas, has_points = (any(mark in cell for cell in plain) for mark in ",.")
+    if has_commas and not has_points:
+        return [re.sub(_GROUPS % r"[.\s]", _joined, cell).replace(",", ".") for cell in cells]
+    return [re.sub(_GROUPS % r"[,\s]", _joined, cell) for cell in cells] if has_points and not has_commas else cells
+
+
+def _joined(groups: re.Match[str]) -> str:
+    return re.sub(r"\D", "", groups[0])
 
 
 def flag(text: str | None, place: str, field: str) -> bool:

@@ -54,7 +54,7 @@ def with_names(labels: Labels, names: Names, source: object) -> Labels:
             )
     own = [Category(name or names.get(number)) for name, number in labels.classes]  # type: ignore[arg-type]
     classes, numbers = numbered([*(Category(names[number]) for number in sorted(names)), *own])
-    return labels.with_classes(classes, numbers[len(names) :])
+    return labels.with_classes(classes, numbers[len(names) :]).replace(names=names)
 
 
 def names_file(classes: Sequence[Category]) -> bytes:

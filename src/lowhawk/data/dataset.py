@@ -7,15 +7,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from lowhawk.boxes import Corners
-from lowhawk.data.labels import Size
+from lowhawk.data.labels import Category, Labels, Size
 from lowhawk.data.pairing import and_others, rescaled, with_nearby_media, with_sizes
 from lowhawk.data.reading import Reading, read_labels
 from lowhawk.data.same_classes import with_regions
 from lowhawk.data.targets import check_target
-from lowhawk.errors import DamagedInputError, LowhawkError
+from lowhawk.errors import DamagedInputError, LowhawkError, OnFault, refuse
 from lowhawk.files import PathLike
-from lowhawk.media.listing import NamedFile, list_files, natural_order
+from lowhawk.media.listing import NamedFile, natural_order
 from lowhawk.media.sources import Frame, frames
 from lowhawk.objects import Kind
 from lowhawk.progress import SILENT, Progress
@@ -66,57 +68,74 @@ class Clip:
         return {number: annotation.corners[0] for number, annotation in self.frames.items()}
 
 
+def data_paths(data: Data) -> list[Path]:
+    if not (paths := [Path(data)] if isinstance(data, str | os.PathLike) else list(map(Path, data))):
+        raise LowhawkError("No data was given. Name a folder of labelled pictures or videos.")
+    return paths
+
+
 def read_dataset(data: Data, usual_split: str = "val", progress: Progress = SILENT) -> list[Clip]:
     """Every picture and video under one or more paths, with its labels checked against its header.
 
     `usual_split` is the part to take from a data.yaml.
     """
-    paths = [data] if isinstance(data, str | os.PathLike) else list(data)
-    if not paths:
-        raise LowhawkError("No data was given. Name a folder of labelled pictures or videos.")
     # A folder that is named twice must not put a frame on both sides of a validation split.
-    clips = list(
-        {
-            clip.file.path.absolute(): clip for path in paths for clip in _read_clips(Path(path), usual_split, progress)
-        }.values()
-    )
-    for clip in clips:
+    clips = {
+        clip.file.path.absolute(): clip for path in data_paths(data) for clip in read_clips(path, usual_split, progress)
+    }
+    for clip in clips.values():
         (_check_video if clip.file.is_video else _check_picture)(clip)
-    return clips
+    return list(clips.values())
 
 
-def labelled_frames(clip: Clip) -> Iterator[Frame]:
-    """The frames of a clip that have labels, then a damaged one if they could not all be read."""
+def every_frame(clip: Clip) -> Iterator[Frame]:
+    """The frames of a clip, then a damaged one if those with labels could not all be read."""
     count = 0
     for frame in frames([clip.file]):
         count += 1
-        if frame.number is None or frame.number in clip.frames:
-            yield frame
+        yield frame
         if frame.number is None:
             return
     if message := clip.shortfall(count):
         yield Frame(clip.file, DamagedInputError(message))
 
 
-def _read_clips(path: Path, usual_split: str, progress: Progress) -> list[Clip]:
-    if path.is_dir() and not list_files(path):
+def labelled_frames(clip: Clip) -> Iterator[Frame]:
+    return (frame for frame in every_frame(clip) if frame.number is None or frame.number in clip.frames)
+
+
+def read_clips(path: Path, usual_split: str, progress: Progress, on_fault: OnFault = refuse) -> list[Clip]:
+    return clips_of(read_paired(path, usual_split, progress, on_fault))
+
+
+def read_paired(path: Path, usual_split: str, progress: Progress, on_fault: OnFault = refuse) -> Labels:
+    """Labels as they were read, with the file of each picture."""
+    if path.is_dir() and not any(path.iterdir()):
         raise LowhawkError(f"{path}: holds no pictures or videos. Give a folder of labelled ones.")
-    labels = with_regions(with_nearby_media(read_labels(path, Reading(usual_split=usual_split))).selected(), ())
-    if missing := [picture for picture in labels.pictures if picture.file is None]:
-        named = "" if missing[0].origin.stem == Path(missing[0].name).stem else f" {missing[0]}"
-        raise LowhawkError(
-            f"{missing[0].origin}: has no picture{named}{and_others(len(missing))}. "
+    labels = with_nearby_media(read_labels(path, Reading(usual_split=usual_split, on_fault=on_fault))).selected()
+    missing = [picture for picture in labels.pictures if picture.file is None]
+    for picture in missing:
+        named = "" if picture.origin.stem == Path(picture.name).stem else f" {picture}"
+        on_fault(
+            f"{picture.origin}: has no picture{named}{and_others(len(missing)) if on_fault is refuse else ''}. "
             "Put it beside the labels or in a folder called images, or remove the label."
         )
+    for note in labels.notes:
+        progress.note(note)
+    return labels.selected(np.array([picture.file is not None for picture in labels.pictures], bool))
+
+
+def clips_of(labels: Labels) -> list[Clip]:
+    """The objects that have to be found, in pixels. A video's frames without any are left out."""
+    labels = with_regions(labels, ())
     if labels.is_relative:
         labels = with_sizes(labels, None)
         # A damaged picture has no size. It is named and skipped when its turn comes.
         labels = labels.replace(pictures=[item._replace(size=item.size or (100, 100)) for item in labels.pictures])
         labels = rescaled(labels, relative=False)
-    for note in labels.notes:
-        progress.note(note)
     labels = labels.keeping(labels.objects.kinds <= Kind.DIFFICULT)
-    corners, names = labels.objects.xyxy.tolist(), [labels.classes[at].name or "" for at in labels.objects.labels]
+    classes = ["" if category == Category() else str(category) for category in labels.classes]
+    corners, names = labels.objects.xyxy.tolist(), [classes[at] for at in labels.objects.labels.tolist()]
     clips: dict[NamedFile, dict[int | None, Annotation]] = {}
     for picture, rows in zip(labels.pictures, labels.rows_by_picture(), strict=True):
         if picture.file and (rows or picture.frame is None):
@@ -129,16 +148,18 @@ def _read_clips(path: Path, usual_split: str, progress: Progress) -> list[Clip]:
 def _check_picture(clip: Clip) -> None:
     from lowhawk.media.formats import upright_size
 
-    annotation = clip.frames[None]
-    if (size := upright_size(clip.file.path)) is None:
-        return  # It is named and skipped when its turn comes.
+    if size := upright_size(clip.file.path):  # A damaged one is named and skipped when its turn comes.
+        check_size(clip.frames[None], clip.file.name, size)
+        check_inside(clip.frames[None], *size)
+
+
+def check_size(annotation: Annotation, name: str, size: Size) -> None:
     if annotation.size not in (None, size):
         stated, actual = ("{}x{}".format(*sides) for sides in (annotation.size or size, size))
         raise LowhawkError(
-            f"{annotation.origin}: is for a {stated} picture, but {clip.file.name} is {actual} when upright. "
+            f"{annotation.origin}: is for a {stated} picture, but {name} is {actual} when upright. "
             "Scale or turn the label to match, and correct its <size>."
         )
-    check_inside(annotation, *size)
 
 
 def check_inside(annotation: Annotation, width: int, height: int) -> None:

@@ -1,4 +1,4 @@
-"""XML and JSON files, parsed or refused."""
+"""XML, JSON and TOML files, parsed or refused."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from lowhawk.files import open_within, read_bytes
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
-MAX_JSON_MB, MAX_XML_MB = 1000, 200
+MAX_JSON_MB, MAX_XML_MB, _MAX_TOML_MB = 1000, 200, 1
 
 
 def read_json(path: Path) -> Any:
@@ -25,6 +25,15 @@ def read_json(path: Path) -> Any:
             ) from error
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
         raise LowhawkError(f"{path}: is not valid JSON ({cause}). Repair it, or export it again.") from error
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    import msgspec.toml
+
+    try:
+        return dict(msgspec.toml.decode(read_bytes(path, _MAX_TOML_MB).decode("utf-8-sig")))
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise LowhawkError(f"{path}: is not valid TOML ({error}). Repair it, and save it as UTF-8.") from error
 
 
 def read_xml(path: Path) -> Element:

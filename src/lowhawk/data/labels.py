@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import dataclasses
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lowhawk.boxes import Corners
-from lowhawk.errors import LowhawkError
+from lowhawk.errors import LowhawkError, OnFault
+from lowhawk.forks import map_shared
 from lowhawk.media.listing import NamedFile
 from lowhawk.objects import Bools, Ints, Kind, Objects
 
@@ -64,6 +65,7 @@ class Labels:
         place: The file and line of a row of `objects`, for messages.
         is_relative: Whether coordinates are still fractions of the picture.
         has_areas: Whether `objects.areas` holds for masks too.
+        names: What gave the numbers in the files their names.
         keypoints: How many each object had, if they were YOLO poses. Results for them have as many.
         is_selected: Which pictures are in the split that the user asked for, if there is one.
         notes: What the reader left out or assumed.
@@ -78,6 +80,7 @@ class Labels:
     has_scores: bool = False
     is_relative: bool = False
     has_areas: bool = False
+    names: Mapping[int, str] | None = None
     keypoints: int = 0
     is_selected: Bools | None = None
     notes: tuple[str, ...] = ()
@@ -92,10 +95,12 @@ class Labels:
     def noting(self, *notes: str) -> Labels:
         return self.replace(notes=(*self.notes, *notes))
 
-    def checked(self) -> Labels:
-        if fault := self.objects.first_fault():
-            raise LowhawkError(f"{self.place(fault[0])}: {fault[1]}")
-        return self
+    def checked(self, on_fault: OnFault) -> Labels:
+        is_sound = np.ones(len(self.objects), bool)
+        for row, cause in self.objects.faults():
+            on_fault(f"{self.place(row)}: {cause}")
+            is_sound[row] = False
+        return self.keeping(is_sound)
 
     def keeping(self, is_kept: Bools) -> Labels:
         """Only some of the objects."""
@@ -211,6 +216,23 @@ def from_shapes(
     ).replace(kinds=np.array(kinds, np.uint8), masks=outline_column(outlines), tracks=np.array(tracks, np.int64))
     categories = [Category(name or None) for name in classes]
     return Labels(path, format, [picture for picture, _ in pairs], categories, objects, places.__getitem__, has_scores)
+
+
+def read_each(
+    files: Sequence[NamedFile], read: Callable[[NamedFile], tuple[Picture, list[Shape]]], on_fault: OnFault
+) -> list[tuple[Picture, list[Shape]]]:
+    """The pictures of label files, on all cores."""
+
+    def tried(file: NamedFile) -> tuple[Picture, list[Shape]] | str:
+        try:
+            return read(file)
+        except LowhawkError as error:
+            return str(error)
+
+    outcomes = map_shared(tried, files, 50)
+    for message in (outcome for outcome in outcomes if isinstance(outcome, str)):
+        on_fault(message)
+    return [outcome for outcome in outcomes if not isinstance(outcome, str)]
 
 
 def bounds(points: Sequence[float]) -> Corners:

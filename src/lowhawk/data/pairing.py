@@ -13,16 +13,16 @@ import numpy as np
 from lowhawk.data.labels import Labels, Picture, Size, counted, numbered
 from lowhawk.data.layouts import own_media, picture_folders
 from lowhawk.data.names import NameIndex, safe_stem, stem_of
-from lowhawk.errors import LowhawkError
+from lowhawk.errors import LowhawkError, OnFault, refuse
 from lowhawk.media.listing import NamedFile, list_files
 
 _FILE_FOR_EACH = ("voc", "labelme", "yolo", "text")
 
 
 def with_media(
-    labels: Labels, media: Sequence[NamedFile] | Path, spare: Literal["refuse", "add", "pass"] = "pass"
+    labels: Labels, media: Sequence[NamedFile] | Path, spare: OnFault | Literal["add", "pass"] = "pass"
 ) -> Labels:
-    """Give each picture its file, where `media` has it. `spare` is what to do with pictures that have no label."""
+    """Give each picture its file, where `media` has it. `spare` hears of pictures without a label, or adds them."""
     media = own_media(list_files(media)) if isinstance(media, Path) else media
     if not media:
         return labels
@@ -54,8 +54,8 @@ def with_media(
             )
         else:
             bare.append(file)
-    if bare and spare == "refuse":
-        raise _no_label(bare, pictures[0].origin.suffix)
+    for file in bare if callable(spare) else ():
+        spare(_no_label(file, pictures[0].origin.suffix if pictures else ".xml", len(bare) if spare is refuse else 1))  # type: ignore[operator]
     if bare and spare == "add" and owners:
         pictures += [Picture(file.name, labels.path, file=file) for file in bare]
         labels = labels.noting(f"{labels.path}: {counted(len(bare), 'picture')} without a label file count as empty.")
@@ -101,7 +101,7 @@ def pair_videos(videos: Sequence[NamedFile], texts: Sequence[NamedFile]) -> dict
             folder = file.name[: file.name.rfind("/") + 1]
             found[file] = [by_name[name] for name in (f"{folder}gt.txt", f"{folder}gt/gt.txt") if name in by_name]
     if bare := [file for file in videos if not found[file]]:
-        raise _no_label(bare, ".txt")
+        refuse(_no_label(bare[0], ".txt", len(bare)))
     owners: dict[NamedFile, NamedFile] = {}
     for file, (label, *others) in found.items():
         if others:
@@ -113,10 +113,10 @@ def pair_videos(videos: Sequence[NamedFile], texts: Sequence[NamedFile]) -> dict
     return {file: label for label, file in owners.items()}
 
 
-def _no_label(bare: Sequence[NamedFile], suffix: str) -> LowhawkError:
-    return LowhawkError(
-        f"{bare[0].path}: has no label{and_others(len(bare))}. "
-        f"Add {bare[0].path.with_suffix(suffix).name}, give a folder that holds the labels too, or take the file out."
+def _no_label(file: NamedFile, suffix: str, count: int) -> str:
+    return (
+        f"{file.path}: has no label{and_others(count)}. "
+        f"Add {file.path.with_suffix(suffix).name}, give a folder that holds the labels too, or take the file out."
     )
 
 

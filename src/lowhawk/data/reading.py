@@ -23,7 +23,7 @@ from lowhawk.data.names import has_picture_suffix
 from lowhawk.data.pairing import pair_videos, with_media
 from lowhawk.data.same_classes import renamed
 from lowhawk.data.splits import ALL, split_mask
-from lowhawk.errors import LowhawkError
+from lowhawk.errors import LowhawkError, OnFault, refuse
 from lowhawk.files import paused_collector
 from lowhawk.media.listing import NamedFile, list_files
 
@@ -53,6 +53,7 @@ class Reading:
     split: str | None = None
     usual_split: str = "val"
     parsed: Callable[[], Content] | None = None
+    on_fault: OnFault = refuse
 
 
 def read_labels(path: Path, how: Reading) -> Labels:
@@ -86,7 +87,7 @@ def read_labels(path: Path, how: Reading) -> Labels:
             labels = with_media(labels, how.images)
         if split not in (None, ALL):
             labels = labels.replace(is_selected=split_mask(labels, str(split)))
-        return labels.replace(path=path).checked()
+        return labels.replace(path=path).checked(how.on_fault)
 
 
 def _picture_list(path: Path, split: str) -> Path | None:
@@ -148,7 +149,11 @@ def _read_folder(
     roots = [_xml_root(file) for file in xml[:_SAMPLE]]
     is_labelme = any(_is_labelme(first_bytes(file.path)) for file in json[:_SAMPLE])
     whole = [file for file, root in zip(xml, roots, strict=False) if root in (b"annotations", b"results")]
-    whole += [file for file in json[:_SAMPLE] if not is_labelme and _COCO.search(first_bytes(file.path))]
+    starts = {file: first_bytes(file.path) for file in json[:_SAMPLE] if not is_labelme}
+    # Results that were saved among the labels are a bare list.
+    whole += [
+        file for file, start in starts.items() if _COCO.search(start) and not (how.is_truth and start[:1] == b"[")
+    ]
     whole += [file for file in csv[:_SAMPLE] if re.search(rb"(?i)imageid.*xmin", first_bytes(file.path))]
     # Cameras put XML files of their own beside videos, so only those that say so count as labels there.
     is_voc = b"annotation" in roots or bool(xml and not (videos or whole or is_labelme or texts))
@@ -158,7 +163,6 @@ def _read_folder(
         if len(chosen) != 1:
             raise LowhawkError(f"{path}: holds several label files ({some([file.name for file in whole])}). Give one.")
         return _read_file(chosen[0], how), how.split if len(whole) == 1 else None
-    read: Callable[[Path, Sequence[NamedFile]], Labels]
     parts = [
         with_media(read_mot(label.path, video.name, is_truth=how.is_truth), [video])
         for video, label in pair_videos(videos, texts + csv).items()
@@ -167,7 +171,13 @@ def _read_folder(
         from lowhawk.data.formats import labelme, voc
 
         read, own = (voc.read_voc, xml) if is_voc else (labelme.read_labelme, json)
-        parts.insert(0, with_media(read(path, own), pictures, spare="refuse"))
+        labels = read(path, own, how.on_fault)
+        if len(labels.pictures) < len(own):  # The pictures of broken labels are not unlabelled too.
+            broken = {
+                path.stem for path in {file.path for file in own} - {picture.origin for picture in labels.pictures}
+            }
+            pictures = [file for file in pictures if file.path.stem not in broken]
+        parts.insert(0, with_media(labels, pictures, how.on_fault))
     elif not videos and (sequences := layouts.mot_sequences(texts, how.is_truth, _looks_like_mot)):
         parts = [read_mot(file.path, name, is_truth=how.is_truth) for name, file in sequences.items()]
         parts = [with_media(join(path, parts), pictures)]

@@ -6,12 +6,13 @@ import math
 import os
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from lowhawk.data.cells import read_lines, read_rows
-from lowhawk.data.labels import Labels, counted, numbered
+from lowhawk.data.labels import Labels, Picture, counted, numbered
 from lowhawk.data.names import NameIndex, listed_stem, stem_of
 from lowhawk.errors import LowhawkError
 from lowhawk.media.listing import NamedFile
@@ -77,12 +78,11 @@ def check_whole(truth: Labels, is_detected: Bools, results: Path) -> None:
             )
 
 
-def groups_of(labels: Labels, groups: str | None) -> tuple[Ints, str]:
+def groups_of(pictures: Sequence[Picture], groups: str | None) -> tuple[Ints, str]:
     """Each picture's group, and what the groups are.
 
     Frames close in time are near twins, so by default a video is resampled whole, or in long stretches.
     """
-    pictures = labels.pictures
     if groups == "pictures" or (groups is None and not any(picture.frame for picture in pictures)):
         return np.arange(len(pictures)), "pictures"
     if groups == "folders":
@@ -99,16 +99,17 @@ def groups_of(labels: Labels, groups: str | None) -> tuple[Ints, str]:
         raise LowhawkError(
             f"--groups is {groups!r}. Give a CSV file of picture and group, or pictures, folders or videos."
         )
-    return _from_table(labels, Path(groups)), "groups"
+    return numbered(table_groups(pictures, Path(groups)))[1], "groups"
 
 
-def _from_table(labels: Labels, path: Path) -> Ints:
+def table_groups(pictures: Sequence[Picture], path: Path) -> list[str]:
+    """Each picture's group, from a CSV file of names and groups."""
     rows = [(line, cells) for line, cells in read_rows(path) if len(cells) > 1 and cells[0] and cells[1]]
     first, second = (sum(NamedFile(path, cells[at]).is_media for _, cells in rows) for at in (0, 1))
     is_swapped = second > first
     index = NameIndex((listed_stem(cells[is_swapped]), (line, cells[not is_swapped])) for line, cells in rows)
     groups: dict[str, str] = {}
-    for picture in labels.pictures:
+    for picture in pictures:
         if (name := picture.name or str(picture.id)) not in groups:
             found = index.find(stem_of(name)) or index.find(str(picture.id))
             if not found:
@@ -116,4 +117,4 @@ def _from_table(labels: Labels, path: Path) -> Ints:
             if other := next((line for line, group in found if group != found[0][1]), None):
                 raise LowhawkError(f"{path}: lines {found[0][0]} and {other} put {name} in different groups. Keep one.")
             groups[name] = found[0][1]
-    return numbered(groups[picture.name or str(picture.id)] for picture in labels.pictures)[1]
+    return [groups[picture.name or str(picture.id)] for picture in pictures]

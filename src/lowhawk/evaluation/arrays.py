@@ -63,7 +63,7 @@ def average_precision(
         raise LowhawkError(f"The arguments are for {min(lengths)} and {max(lengths)} pictures. Give the same ones.")
     sides = {name: side if isinstance(side, Objects) else Objects.stack(side) for name, side in given.items()}
     for name, side in sides.items():
-        if fault := side.first_fault():
+        if fault := next(side.faults(), None):
             raise LowhawkError(f"{name}, row {fault[0]} (picture {side.pictures[fault[0]]}): {fault[1]}")
     pictures = _count(sides, "pictures", min(lengths, default=None), MAX_PICTURES)
     class_count = _count(sides, "labels", None if classes is None else len(classes), MAX_CLASSES)

@@ -64,7 +64,9 @@ def run(truth: Path, results: Sequence[Path], parsed: Parsed, options: Options) 
     for note in notes:
         progress.note(note)
     if resampling.rounds:
-        shared = resampling.run(scorings, *groups_of(inputs.truth, options.groups and str(options.groups)), progress)
+        shared = resampling.run(
+            scorings, *groups_of(inputs.truth.pictures, options.groups and str(options.groups)), progress
+        )
     score = first.score(notes=notes, **shared)
     if options.csv or options.curves:
         from lowhawk.evaluation.spreadsheets import write_spreadsheets

@@ -8,7 +8,7 @@ from pathlib import Path
 from lowhawk.data.class_names import read_names
 from lowhawk.data.labels import Labels, Picture, from_shapes, some
 from lowhawk.data.pairing import with_media
-from lowhawk.errors import LowhawkError
+from lowhawk.errors import LowhawkError, refuse
 from lowhawk.evaluation.inputs import ClassChoice, Inputs
 from lowhawk.media.formats import read_class_numbers
 from lowhawk.media.listing import list_media
@@ -75,7 +75,7 @@ def _paired(truth: Labels, results: Path) -> Labels:
     files = list_media(results)
     if not truth.path.is_dir() and not results.is_dir():
         return truth.replace(path=results, pictures=[truth.pictures[0]._replace(file=files[0])])
-    paired = with_media(truth, files, spare="refuse")
+    paired = with_media(truth, files, refuse)
     for picture in (picture for picture in paired.pictures if picture.file is None):
         raise LowhawkError(f"{picture.origin}: has no picture of its name in {results}. Add one.")
     return paired.replace(path=results)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +18,7 @@ from lowhawk.metrics.mistakes import Confusion
 from lowhawk.metrics.operating import Sweep
 from lowhawk.objects import Ints, Objects
 from lowhawk.pages.gallery import Mark, Tile, load_tiles
-from lowhawk.pages.page import write_page
+from lowhawk.pages.page import without_folders, write_page
 from lowhawk.progress import Progress
 
 if TYPE_CHECKING:
@@ -53,16 +52,9 @@ def write_report(
         settings=settings(score),
         tables=list(tables(score)),
         remark=resampling_remark(score),
-        notes=[_without_folders(note, inputs) for note in score.notes],
+        notes=[without_folders(note, [side.path for side in (inputs.truth, *inputs.results)]) for note in score.notes],
         **parts,
     )
-
-
-def _without_folders(note: str, inputs: Inputs) -> str:
-    """A report is passed around, and its reader has no need of this machine's paths."""
-    for path in (side.path for side in (inputs.truth, *inputs.results) if len(side.path.parts) > 1):
-        note = note.replace(str(path), path.name)
-    return re.sub(r"^(Pictures are from ).*[/\\]", r"\1", note)
 
 
 def _sweep_data(scoring: ApScoring, threshold: float) -> dict[str, Any]:

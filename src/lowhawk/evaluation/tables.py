@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from lowhawk.metrics.ap import ApScore
 from lowhawk.metrics.dac import DacScore
-from lowhawk.metrics.scores import Interval, Score
-from lowhawk.pages.table import Table
+from lowhawk.metrics.scores import Score
+from lowhawk.pages.table import Table, figure, span
 
 if TYPE_CHECKING:
     from lowhawk.metrics.operating import OperatingPoint
@@ -30,17 +30,9 @@ LABELS = {
 }
 
 
-def figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:.4f}"
-
-
 def _rounded_down(threshold: float) -> str:
     """Rounded up, a threshold would shut out the very detection that it was taken from."""
     return f"{Context(prec=6, rounding=ROUND_FLOOR).create_decimal(repr(threshold)).normalize():f}"
-
-
-def _span(interval: Interval | None, sign: str = "") -> str:
-    return "-" if interval is None else " to ".join(f"{end:{sign}.4f}" for end in interval)
 
 
 def settings(score: Any) -> str:
@@ -80,7 +72,7 @@ def _figures(
 ) -> Table:
     intervals = score.uncertainty.intervals if score.uncertainty else {}
     rows = [
-        [LABELS[name], figure(getattr(source, name)), *([_span(intervals[name])] if name in intervals else [])]
+        [LABELS[name], figure(getattr(source, name)), *([span(intervals[name])] if name in intervals else [])]
         for name in names
     ]
     headings = ["", "Value", *_interval_heading(score)] if score.uncertainty else []
@@ -90,8 +82,8 @@ def _figures(
 def _classes(score: Score, headings: list[str], rows: Mapping[str, list[str]], interval_at: int) -> Table:
     table = [["Class", *headings], *([name, *cells] for name, cells in rows.items())]
     if score.uncertainty:
-        spans = [*_interval_heading(score), *(_span(score.uncertainty.classes[name]) for name in rows)]
-        table = [[*row[:interval_at], span, *row[interval_at:]] for row, span in zip(table, spans, strict=True)]
+        spans = [*_interval_heading(score), *(span(score.uncertainty.classes[name]) for name in rows)]
+        table = [[*row[:interval_at], cell, *row[interval_at:]] for row, cell in zip(table, spans, strict=True)]
     return Table("Classes", table[0], table[1:])
 
 
@@ -153,7 +145,7 @@ def _comparison(score: Score) -> Table:
     comparison, rows = score.comparison, []
     for name, own in comparison.differences.items():
         gap = "-" if own.first is None or own.second is None else f"{own.first - own.second:+.4f}"
-        rows.append([LABELS[name], figure(own.first), figure(own.second), gap, _span(own.interval, "+")])
+        rows.append([LABELS[name], figure(own.first), figure(own.second), gap, span(own.interval, "+")])
     label = LABELS[comparison.figure]
     verdict = f"The {comparison.better} is better in {label}."
     if comparison.better is None:

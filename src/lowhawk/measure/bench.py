@@ -1,66 +1,29 @@
-"""Accuracy and speed of a model file, from one run."""
+"""Accuracy, speed and energy of a model file, from one run."""
 
 from __future__ import annotations
 
-import itertools
-import json
-import time
-from array import array
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+import dataclasses
+import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from lowhawk.data.dataset import Clip, Data, read_dataset
-from lowhawk.files import PathLike, check_output, fingerprint, write_bytes
+from lowhawk.data.dataset import Data, data_paths, read_dataset
+from lowhawk.energy.meter import EnergyMeter
+from lowhawk.errors import LowhawkError
+from lowhawk.files import PathLike, check_output, optional_path, sha256
+from lowhawk.measure.costs import battery_life, costs
+from lowhawk.measure.machine import this_machine
 from lowhawk.measure.memory import peak_memory_mb
-from lowhawk.metrics.dac import score_dac
+from lowhawk.measure.record import FORMAT_VERSION, BenchRun, FrameTable, RunRecord, fingerprints, write_record
+from lowhawk.measure.result_xml import write_xml, xml_path
+from lowhawk.measure.rules import ContestRules, find_rules
+from lowhawk.measure.timing import Timing
+from lowhawk.metrics.dac import DacScoring
 from lowhawk.progress import SILENT, Progress
 from lowhawk.runtime.detector import Detector
 from lowhawk.runtime.model_file import find_model
-from lowhawk.skips import Skips
-
-FrameKey = tuple[int, int | None]
-"""A clip's index, and the frame's number in it."""
-
-FORMAT_VERSION = 1
-_SHORTEST_RUN_SECONDS = 1.0
-_WARM_UP_FRAMES_PER_THREAD = 8
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class BenchRun:
-    """One benchmark run.
-
-    Attributes:
-        frames: The labelled frames. `iou`, `hit_rate` and `missed` are as in `DacScore`.
-        trained_frames: How many of them are in files that the model trained on.
-        fps: Frames read, decoded and detected in a second, over all `passes` through the data.
-        latency_p50_ms: The median time for one frame, with every thread busy.
-        peak_memory_mb: The whole process's, since it started.
-        joules: None, as no energy is measured.
-        skipped: A message for each file that could not be read. Its frames count as missed.
-    """
-
-    format_version: int = FORMAT_VERSION
-    model: str
-    model_fingerprint: str
-    backend: str
-    threads: int
-    protocol: str
-    frames: int
-    trained_frames: int
-    missed: int
-    iou: float
-    hit_rate: float
-    fps: float
-    passes: int
-    latency_p50_ms: float
-    latency_p99_ms: float
-    peak_memory_mb: float | None
-    joules: float | None = None
-    skipped: tuple[str, ...]
 
 
 def bench(
@@ -68,76 +31,90 @@ def bench(
     data: Data,
     *,
     out: PathLike | None = None,
+    report: PathLike | None = None,
+    name: str | None = None,
+    meter: PathLike = "auto",
+    repeats: int | None = None,
+    seconds: float | None = None,
+    battery_wh: float | None = None,
+    battery_fps: float | None = None,
+    rules: PathLike | None = None,
+    xml: PathLike | None = None,
     backend: str = "auto",
     threads: int | None = None,
     progress: Progress = SILENT,
 ) -> BenchRun:
-    """Run a model over labelled data, from file to box, and write the run to `out` as JSON if that is given.
+    """Run a model over labelled data, after a warm-up and several times over.
 
-    After a warm-up, the data is run through again until a second has passed, so that a small set gives steady times.
+    Args:
+        out: A JSON file for the run record, in which `name` is the entry's. `report` is an HTML file.
+        meter: As for `EnergyMeter`, or "none".
+        repeats: 5, or 3 if those take half a minute. Each lasts at least `seconds`, and 10 of the sensor's periods.
+        battery_wh: A battery's capacity, to estimate its run time at `battery_fps`, or else flat out.
+        rules: A contest's name or a TOML file, whose batches and clock to follow. Its result XML goes to `xml`.
     """
-    model_path = find_model(model)
-    detector = Detector(model_path, backend=backend, threads=threads)
-    clips = read_dataset(data, progress=progress)
-    truth = {(index, number): box for index, clip in enumerate(clips) for number, box in clip.targets().items()}
-    if out is not None:
-        check_output(Path(out), ".json", [model_path])
-    known = set(detector.card.training.fingerprints)
-    trained_frames = sum(len(clip.frames) for clip in clips if fingerprint(clip.file.path) in known)
+    given = {"repeats": repeats, "seconds": seconds, "battery-wh": battery_wh, "battery-fps": battery_fps}
+    for option, value in given.items():
+        if value is not None and not 0 < value < math.inf:
+            raise LowhawkError(f"--{option} is {value:g}. Give a number above 0.")
+    for option, needed, is_alone in (
+        ("battery-fps", "battery-wh", battery_fps and not battery_wh),
+        ("xml", "rules", xml and not rules),
+    ):
+        if is_alone:
+            raise LowhawkError(f"--{option} has no meaning without --{needed}. Give that too.")
+    model_path, paths, contest = find_model(model), data_paths(data), find_rules(rules) if rules else None
+    for output, suffix in ((out, ".json"), (report, ".html")):
+        if output is not None:
+            check_output(Path(output), suffix, [model_path, *paths])
+    xml_out = contest and xml_path(optional_path(xml), optional_path(out), contest, paths)
+    detector, clips = Detector(model_path, backend=backend, threads=threads), read_dataset(paths, progress=progress)
+    for clip in clips:
+        clip.targets()
+    prints, energy_meter = fingerprints(clips), EnergyMeter(meter, gpu=False)
+    timing = Timing(detector, clips, contest, energy_meter, progress)
+    timing.run(repeats, seconds)
 
-    warm_up = _WARM_UP_FRAMES_PER_THREAD * detector.threads
-    list(itertools.islice(detector.stream([clip.file for clip in clips] * (warm_up // len(clips) + 1)), warm_up))
-    skips, latencies = Skips(progress), array("d")
-    passes, seconds, started = 0, 0.0, time.perf_counter()
-    while seconds < _SHORTEST_RUN_SECONDS:
-        found = _one_pass(detector, clips, latencies, skips, progress)
-        skips.refuse_if(not latencies, clips[0].file.root)
-        passes, seconds = passes + 1, time.perf_counter() - started
-
-    p50, p99 = (1000 * np.percentile(latencies, (50, 99))).tolist()
-    score = score_dac(truth, found)
+    table, known = FrameTable.of(clips, prints, timing.found), set(detector.card.training.fingerprints)
+    p50, p99 = (1000 * np.percentile(timing.latencies, (50, 99))).tolist()
     run = BenchRun(
+        name=name,
         model=str(model),
-        model_fingerprint=fingerprint(model_path),
+        data=tuple(map(str, paths)),
         backend=detector.backend,
         threads=detector.threads,
-        protocol=score.protocol,
-        frames=score.frames,
-        missed=score.missed,
-        iou=score.iou,
-        hit_rate=score.hit_rate,
-        trained_frames=trained_frames,
-        fps=len(latencies) / seconds,
-        passes=passes,
+        trained_frames=sum(mark in known for mark in table.fingerprints),
         latency_p50_ms=p50,
         latency_p99_ms=p99,
         peak_memory_mb=peak_memory_mb(),
-        skipped=skips.messages,
+        skipped=timing.skips.messages,
+        **common_fields(table, sha256(model_path), contest),
+        **costs(timing.repeats, timing.frames, energy_meter, timing.idle),
     )
+    if battery_wh:
+        run = dataclasses.replace(run, battery=battery_life(run, battery_wh, battery_fps))
     if out is not None:
-        write_bytes(Path(out), json.dumps(asdict(run), indent=1).encode() + b"\n")
+        write_record(Path(out), RunRecord(run, table))
+    if contest and xml_out:
+        write_xml(xml_out, contest, clips, timing.found, run)
+        progress.note(f"The contest's result XML is in {xml_out}.")
+    if report is not None:
+        from lowhawk.measure.report import write_report
+
+        write_report(Path(report), run, table, clips, progress)
     return run
 
 
-def _one_pass(
-    detector: Detector, clips: Sequence[Clip], latencies: array[float], skips: Skips, progress: Progress
-) -> dict[FrameKey, list[float]]:
-    """Each frame's best box. Latencies are appended to `latencies`."""
-    places = {clip.file: index for index, clip in enumerate(clips)}
-    found: dict[FrameKey, list[float]] = {}
-    read: dict[int, int | None] = {}  # The last frame of each video; None for pictures and damaged files.
-    for result in detector.stream(list(places)):
-        assert result.file is not None
-        index = places[result.file]
-        progress.update("Benchmarking", index + 1, len(clips))
-        read[index] = result.frame
-        if result.error:
-            skips.add(result.error)
-            continue
-        latencies.append(result.latency_seconds)
-        if result.boxes:
-            found[index, result.frame] = result.boxes.best().xyxy[0].tolist()
-    for index, count in read.items():
-        if count and (message := clips[index].shortfall(count)):
-            skips.add(message)
-    return found
+def common_fields(table: FrameTable, model_sha256: str, rules: ContestRules | None) -> dict[str, Any]:
+    """`BenchRun`'s fields of accuracy, and of what was run where."""
+    score = DacScoring(*table.objects(), len(table.files), rules.pixels if rules else None).score()
+    return {
+        **{name: getattr(score, name) for name in ("protocol", "pixels", "frames", "missed", "iou", "hit_rate")},
+        "format_version": FORMAT_VERSION,
+        "model_sha256": model_sha256,
+        "model_fingerprint": model_sha256[:12],
+        "data_sha256": table.data_sha256(),
+        "machine": this_machine(),
+        "rules": rules and rules.name,
+        "clock": rules.clock if rules else "files",
+    }

@@ -16,8 +16,6 @@ from lowhawk.files import PathLike
 from lowhawk.media.listing import NamedFile, list_media
 from lowhawk.media.pictures import Pixels, as_rgb, read_picture
 
-Source = PathLike | NDArray[Any] | Iterable[PathLike | NamedFile | NDArray[Any]]
-
 
 @dataclass(slots=True)
 class Frame:
@@ -42,6 +40,9 @@ class Frame:
         return as_rgb(np.asarray(self.content))
 
 
+Source = PathLike | NDArray[Any] | Iterable[PathLike | NamedFile | Frame | NDArray[Any]]
+
+
 def frames(source: Source) -> Iterator[Frame]:
     """Every frame of `source`, in order."""
     is_single = isinstance(source, str | os.PathLike) or (isinstance(source, np.ndarray) and source.ndim != 4)
@@ -49,7 +50,9 @@ def frames(source: Source) -> Iterator[Frame]:
     # A generator may refill one buffer, as camera loops do, while threads are still reading it.
     may_reuse = not isinstance(items, Sequence | np.ndarray)
     for item in items:
-        if isinstance(item, NamedFile):
+        if isinstance(item, Frame):
+            yield item
+        elif isinstance(item, NamedFile):
             yield from _file_frames(item)
         elif isinstance(item, str | os.PathLike):
             path = Path(item)

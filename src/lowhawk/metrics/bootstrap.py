@@ -105,7 +105,7 @@ def intervals(points: Floats, draws: Floats, units: int, confidence: float) -> l
     if units < 2:
         return [None] * len(points)
     spans: list[Interval | None] = []
-    reach = _student_quantile(confidence, units - 1) * np.sqrt(units / (units - 1))
+    reach = student_quantile(confidence, units - 1) * np.sqrt(units / (units - 1))
     unseen = 1 - ((1 - confidence) / 2) ** (1 / units)  # The share of unlike units that a sample may well hold none of.
     for point, column in zip(points.tolist(), draws.T, strict=True):
         angles = np.arcsin(np.sqrt(column[~np.isnan(column)].clip(0, 1)))
@@ -125,7 +125,7 @@ def _spread(draws: Floats) -> bool:
     return bool(np.fmax.reduce(draws) - np.fmin.reduce(draws) > 1e-9)
 
 
-def _student_quantile(confidence: float, freedom: int) -> float:
+def student_quantile(confidence: float, freedom: int) -> float:
     """The t that holds `confidence` between -t and t. In the angle atan(t / sqrt(n)), its density is cos^(n - 1)."""
     angles = np.linspace(0, min(np.pi / 2, 12 / freedom**0.5), 20_001)
     mass = np.cumsum(np.cos((angles[1:] + angles[:-1]) / 2) ** (freedom - 1))

@@ -20,6 +20,19 @@ class Table(NamedTuple):
     remark: str = ""
 
 
+def figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
+
+
+def span(interval: tuple[float, float] | None, sign: str = "") -> str:
+    return "-" if interval is None else " to ".join(f"{end:{sign}.4f}" for end in interval)
+
+
+def amount(value: float | None) -> str:
+    """Three figures or more, without an exponent for the large."""
+    return "-" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe first. None is an empty cell."""
     with atomic_writer(path) as file:

@@ -11,9 +11,9 @@ import msgspec
 
 from lowhawk.data.cells import stated_size
 from lowhawk.data.documents import read_json
-from lowhawk.data.labels import Labels, Picture, Shape, bounds, from_shapes
+from lowhawk.data.labels import Labels, Picture, Shape, bounds, from_shapes, read_each
 from lowhawk.data.names import picture_name
-from lowhawk.errors import LowhawkError, check_choice
+from lowhawk.errors import LowhawkError, OnFault, check_choice, refuse
 from lowhawk.media.listing import NamedFile
 from lowhawk.objects import Kind
 
@@ -39,15 +39,18 @@ class _Document(msgspec.Struct, rename="camel"):
     image_height: float | None = None
 
 
-def read_labelme(path: Path, files: Sequence[NamedFile]) -> Labels:
-    left_out: Counter[str] = Counter()
-    labels = from_shapes(path, "labelme", [_read_file(file, left_out) for file in files])
+def read_labelme(path: Path, files: Sequence[NamedFile], on_fault: OnFault = refuse) -> Labels:
+    pictures = read_each(files, _read_file, on_fault)
+    left_out = Counter(shape.outline for _, shapes in pictures for shape in shapes if shape.outline in _OTHERS)
+    kept = [(picture, [shape for shape in shapes if shape.outline not in _OTHERS]) for picture, shapes in pictures]
+    labels = from_shapes(path, "labelme", kept)
     if kinds := ", ".join(f"{count:,} {kind}" for kind, count in left_out.items()):
         return labels.noting(f"{path}: left out the shapes that have no area ({kinds}).")
     return labels
 
 
-def _read_file(file: NamedFile, left_out: Counter[str]) -> tuple[Picture, list[Shape]]:
+def _read_file(file: NamedFile) -> tuple[Picture, list[Shape]]:
+    """A shape without area has its type for an outline."""
     origin = file.path
     try:
         document = msgspec.convert(read_json(origin), _Document, strict=False)
@@ -57,7 +60,7 @@ def _read_file(file: NamedFile, left_out: Counter[str]) -> tuple[Picture, list[S
     for index, entry in enumerate(document.shapes, 1):
         kind = (entry.shape_type or "polygon").strip().lower()
         if check_choice(f"{origin}, shape {index}: shape_type", kind, (*_POLYGONS, *_BOXES, *_OTHERS)) in _OTHERS:
-            left_out[kind] += 1
+            shapes[index] = Shape("", "", (0, 0, 0, 0), outline=kind)
             continue
         shape = _shape(entry, kind, f"{origin}, shape {index}")
         # Polygons with one label and group are the parts of one object.

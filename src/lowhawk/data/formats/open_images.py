@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from lowhawk.data.cells import flag, numbers, read_rows
+from lowhawk.data.cells import flag, numbers
 from lowhawk.data.labels import Category, Labels, Picture, numbered
 from lowhawk.data.names import has_picture_suffix
+from lowhawk.data.tables import plain_heading, read_table
 from lowhawk.errors import LowhawkError
 from lowhawk.objects import Objects
 
@@ -20,37 +20,18 @@ _HIGHEST_FRACTION = 1.5
 
 
 def is_header(cells: Sequence[str]) -> bool:
-    return "imageid" in map(_plain, cells)
-
-
-def _plain(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading).lower()
+    return "imageid" in map(plain_heading, cells)
 
 
 def read_open_images(path: Path) -> Labels:
-    rows = read_rows(path)
-    header = next(cells for _, cells in rows if is_header(cells))
-    headings = list(map(_plain, header))
-    for name in _NEEDED:
-        if (count := headings.count(_plain(name))) != 1:
-            raise LowhawkError(f"{path}: has {count} {name} columns. It needs one each of {', '.join(_NEEDED)}.")
-    needed, table, lines = max(headings.index(_plain(name)) for name in _NEEDED), [], []
-    for line, cells in rows:
-        if len(cells) <= needed or any(cells[len(header) :]):
-            raise LowhawkError(
-                f"{path}, line {line}: has {len(cells)} values under {len(header)} headings. "
-                "Put any value that holds a comma in quotes."
-            )
-        if cells != header:
-            table.append(cells + [""] * (len(header) - len(cells)))
-            lines.append(line)
-
-    def place(row: int) -> str:
-        return f"{path}, line {lines[row]}"
+    layout = f"It needs {', '.join(_NEEDED)}."
+    table = read_table(path, is_header, layout)
+    if missing := [name for name in _NEEDED if not table.find(name)]:
+        raise LowhawkError(f"{path}: has no {missing[0]} column. {layout}")
+    place = table.place
 
     def column(name: str) -> list[str]:
-        at = headings.index(_plain(name)) if _plain(name) in headings else None
-        return [""] * len(table) if at is None else [cells[at] for cells in table]
+        return table.column(table.find(name))
 
     for name in _NEEDED[:2]:
         if "" in (cells := column(name)):

@@ -9,10 +9,9 @@ from xml.etree.ElementTree import Element, SubElement
 
 from lowhawk.data.cells import flag, number, stated_size
 from lowhawk.data.documents import read_xml, xml_bytes
-from lowhawk.data.labels import Labels, Picture, Shape, Size, from_shapes
+from lowhawk.data.labels import Labels, Picture, Shape, Size, from_shapes, read_each
 from lowhawk.data.names import output_stems, picture_name
-from lowhawk.errors import LowhawkError
-from lowhawk.forks import map_shared
+from lowhawk.errors import LowhawkError, OnFault, refuse
 from lowhawk.media.listing import NamedFile, natural_order
 from lowhawk.objects import Kind
 
@@ -21,8 +20,8 @@ _SCORES = ("score", "confidence")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def read_voc(path: Path, files: Sequence[NamedFile]) -> Labels:
-    return from_shapes(path, "voc", map_shared(_read_file, files, 50))
+def read_voc(path: Path, files: Sequence[NamedFile], on_fault: OnFault = refuse) -> Labels:
+    return from_shapes(path, "voc", read_each(files, _read_file, on_fault))
 
 
 def _read_file(file: NamedFile) -> tuple[Picture, list[Shape]]:
@@ -88,17 +87,31 @@ def write_voc(labels: Labels) -> dict[str, bytes]:
     return files
 
 
-def write_contest_results(labels: Labels) -> dict[str, bytes]:
-    """Each picture's best box in whole pixels, which the 2022 scorer needs. A picture without one gets zeros."""
-    root, objects = Element("results"), labels.objects
-    frames = zip(labels.pictures, output_stems(labels), labels.rows_by_picture(), strict=True)
-    for picture, stem, rows in sorted(frames, key=lambda frame: natural_order(frame[1])):
-        image = SubElement(root, "image")
-        _describe(image, picture_name(f"{stem}.xml", picture.name), picture.size, "length")
-        best = objects.xyxy[max(rows, key=objects.scores.__getitem__)].tolist() if rows else [0] * 4
-        x1, y1, x2, y2 = map(round, best)
-        _add(SubElement(SubElement(image, "object"), "bndbox"), xmin=x1, xmax=x2, ymin=y1, ymax=y2)
+def write_contest_results(
+    labels: Labels, seconds: float | None = None, joules: float | None = None
+) -> dict[str, bytes]:
+    """The one file of the contests from 2020. What was not measured is left out."""
+    root = Element("results")
+    _add(root, **{tag: value for tag, value in (("runtime", seconds), ("energy", joules)) if value is not None})
+    root.extend(element for _, element in _best_boxes(labels, "image"))
     return {"results.xml": xml_bytes(root)}
+
+
+def write_each_contest_result(labels: Labels) -> dict[str, bytes]:
+    return {f"{stem}.xml": xml_bytes(element) for stem, element in _best_boxes(labels, "annotation")}
+
+
+def _best_boxes(labels: Labels, tag: str) -> Iterator[tuple[str, Element]]:
+    """Each picture's best box in whole pixels, which the 2022 scorer needs. A picture without one gets zeros."""
+    objects, frames = labels.objects, zip(labels.pictures, output_stems(labels), labels.rows_by_picture(), strict=True)
+    for picture, stem, rows in sorted(frames, key=lambda frame: natural_order(frame[1])):
+        _describe(root := Element(tag), picture_name(f"{stem}.xml", picture.name), picture.size, "length")
+        best, element = max(rows, key=objects.scores.__getitem__, default=None), SubElement(root, "object")
+        if tag == "annotation":
+            _add(element, name="target" if best is None else labels.classes[objects.labels[best]])
+        x1, y1, x2, y2 = (0,) * 4 if best is None else map(round, objects.xyxy[best].tolist())
+        _add(SubElement(element, "bndbox"), xmin=x1, xmax=x2, ymin=y1, ymax=y2)
+        yield stem, root
 
 
 def _describe(parent: Element, name: str, size: Size | None, height_tag: str) -> None:

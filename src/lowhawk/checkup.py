@@ -1,0 +1,47 @@
+"""What lowhawk can use on this machine."""
+
+from __future__ import annotations
+
+import importlib.metadata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from lowhawk.contest.sandbox import sandbox_trouble
+from lowhawk.energy.choice import AUTO, Finding, choose, survey
+from lowhawk.errors import missing_extras
+from lowhawk.measure.machine import Machine, this_machine
+from lowhawk.runtime.backends import BACKENDS, installed_backends
+
+
+@dataclass(frozen=True, slots=True)
+class Checkup:
+    """What was found.
+
+    Attributes:
+        backends: Each one's version, or None if it is not installed.
+        extras: For each, the packages that it still lacks.
+        meter: The sensor that `bench` would use. If there is none, `meter_reason` says why.
+        sandbox_reason: Why a contest can't run programs here, or None if it can.
+    """
+
+    machine: Machine
+    backends: Mapping[str, str | None]
+    extras: Mapping[str, Sequence[str]]
+    sensors: Sequence[Finding]
+    meter: str | None
+    meter_reason: str | None
+    sandbox_reason: str | None
+
+
+def doctor() -> Checkup:
+    """List the back ends, extras, energy sensors and sandbox here, with the remedy for each that can't be used."""
+    sensors, reason = choose(AUTO, with_gpu=False)
+    backends = {name: _version(name) if name in installed_backends() else None for name in BACKENDS}
+    meter = sensors[0].info.name if sensors else None
+    return Checkup(this_machine(), backends, missing_extras(), survey(), meter, reason, sandbox_trouble())
+
+
+def _version(package: str) -> str:
+    """Builds for GPUs have other names."""
+    names = (own for own in importlib.metadata.distributions() if (own.name or "").lower().startswith(package))
+    return next((own.version for own in names if "telemetry" not in own.name), "installed")

@@ -1,0 +1,1 @@
+"""Ranking entries by the contest's rules, and hosting a contest."""
