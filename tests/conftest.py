@@ -21,6 +21,7 @@ ROOT = Path(__file__).parent.parent
 def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LOWHAWK_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("LOWHAWK_SYSFS", str(tmp_path_factory.mktemp("no_sensors")))
         yield
 
 
@@ -95,3 +96,38 @@ def evaluate(tmp_path, monkeypatch):
         return write(Path(), {name: content}) / name
 
     return lambda truth, results, **options: lowhawk.evaluate(place("gt", truth), place("dt", results), **options)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a page in the scratch folder. It must ask for nothing but other pages, and raise no error."""
+    page, troubles = browser.new_page(), []
+    page.on("request", lambda request: request.is_navigation_request() or troubles.append(request.url))
+    page.on("pageerror", lambda error: troubles.append(error))
+    page.on("console", lambda message: troubles.append(message.text))
+    yield lambda name="report.html": page.goto((tmp_path / name).as_uri()) and page
+    page.close()
+    assert not troubles
+
+
+@pytest.fixture(scope="session")
+def _sandbox():
+    from lowhawk.contest.sandbox import sandbox_trouble
+
+    if trouble := sandbox_trouble():
+        lacking(f"needs a sandbox: {trouble}")
+
+
+@pytest.fixture
+def sysfs(tmp_path):
+    """Writes sensor files to a tree of their own, each swapped in whole as the kernel's are."""
+
+    def put(files):
+        for name, value in files.items():
+            write(tmp_path / "sys", {f"{name}.new": f"{value}\n"})
+            (tmp_path / "sys" / f"{name}.new").replace(tmp_path / "sys" / name)
+        return tmp_path / "sys"
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LOWHAWK_SYSFS", str(tmp_path / "sys"))
+        yield put

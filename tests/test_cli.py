@@ -31,7 +31,9 @@ def test_detect_evaluate_and_bench_agree_on_the_base_install(cli, flight, tmp_pa
     assert 0 < score["iou"] == pytest.approx(bench["iou"], abs=1e-4)
     assert (bench["frames"], bench["trained_frames"], bench["joules"], bench["protocol"]) == (12, 0, None, "dac")
     assert 0 < bench["latency_p50_ms"] <= bench["latency_p99_ms"]
-    assert json.loads((tmp_path / "run.json").read_text()) == bench
+    stored = json.loads((tmp_path / "run.json").read_text())
+    assert stored.pop("per_frame")["files"] == [record["file_name"] for record in records]
+    assert stored == bench
 
 
 def test_a_video_scores_the_same_both_ways(cli, flight, tmp_path):

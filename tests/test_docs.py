@@ -7,6 +7,8 @@ import pytest
 from helpers import write
 from test_oracle import scene
 
+import lowhawk
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -31,12 +33,19 @@ def test_python_examples_run(code, capsys):
     assert capsys.readouterr().out
 
 
+@pytest.mark.usefixtures("_sandbox")
 def test_command_examples_run(cli):
     commands = [line for block in blocks("sh") for line in block.splitlines() if line.startswith("lowhawk ")]
     assert len(commands) > 5
     for command in commands:
         done = cli(*shlex.split(command.replace("--minutes 25", "--steps 1"), comments=True)[1:])
         assert done.returncode == 0, (command, done.stderr)
+
+
+@pytest.mark.usefixtures("_sandbox")
+def test_the_example_entry_and_rules_work(tmp_path):
+    write(tmp_path, {"main.py": blocks("py")[0], "rules.toml": blocks("toml")[0]})
+    assert lowhawk.check_entry("main.py", "my-frames", "rules.toml").missed == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

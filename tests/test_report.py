@@ -8,18 +8,6 @@ from test_metrics import PEOPLE, WORKED
 HOSTILE = "</script></option><img src=x onerror=\"document.title='run'\">{{7*7}}"
 
 
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens report.html. The page must ask for nothing else, and raise no error."""
-    page, troubles, address = browser.new_page(), [], (tmp_path / "report.html").as_uri()
-    page.on("request", lambda request: request.url == address or troubles.append(request.url))
-    page.on("pageerror", lambda error: troubles.append(error))
-    page.on("console", lambda message: troubles.append(message.text))
-    yield lambda: page.goto(address) and page
-    page.close()
-    assert not troubles
-
-
 def texts(page, *ids):
     return [page.text_content(f"#{name}") for name in ids]
 

@@ -95,17 +95,21 @@ class AccuracyAnalysis:
         traits = self._traits
         shot = traits.shots[traits.shots_of[row]]
         boxes = zip(self._names, self._boxes[:, row].tolist(), strict=True)
-        marks = [
-            Mark(tuple(box), "false", name if len(self._names) > 1 else "")
-            for name, box in boxes
-            if not np.isnan(box[0])
-        ]
+        marks = [Mark(tuple(box), "false", name) for name, box in boxes if not np.isnan(box[0])]
         caption = (
-            f"{traits.categories[row]}, size {traits.size_ratios[row]:.2%}, brightness {traits.brightness[row]:.0f}, "
+            f"{traits.categories[row]}, size {100 * traits.size_ratios[row]:.2g}%, brightness {traits.brightness[row]:.0f}, "
             f"information {traits.information[row]:.2f}"
         )
         marks.append(Mark(shot.corners[0], "missed", ""))
-        return Tile(str(shot), caption if shot.size else "unreadable", marks, shot.clip.file, shot.number, shot.size)
+        return Tile(
+            str(shot),
+            caption if shot.size else "unreadable",
+            marks,
+            shot.clip.file,
+            shot.number,
+            shot.size,
+            shows_text=False,
+        )
 
 
 def _percentiles(values: Floats) -> Floats:

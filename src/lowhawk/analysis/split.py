@@ -108,7 +108,10 @@ def divide(
         remedy = "Give more varied footage" + (", or --part-twins" if len(clips) > 1 and not part_twins else "")
         raise LowhawkError(f"{data}: all its frames belong together, as one video, group or chain of twins. {remedy}.")
     names, kinds = numbered(_clip_categories(clips, table))
-    is_test = _assigned(units, kinds, sizes, share, np.random.default_rng(seed))
+    # A sub-category that is all one unit can't be divided, so such ones are balanced together.
+    spread = np.bincount(np.array(list(set(zip(kinds.tolist(), units.tolist(), strict=True))))[:, 0])
+    strata = numbered(np.where(spread[kinds] > 1, kinds, -1).tolist())[1]
+    is_test = _assigned(units, strata, sizes, share, np.random.default_rng(seed))
     counts = np.array([np.bincount(kinds, sizes * (is_test == side), len(names)) for side in (False, True)], np.int64)
     notes = []
     if abs((reached := counts[1].sum() / sizes.sum()) - share) > 0.05:
@@ -134,28 +137,27 @@ def _clip_categories(clips: Sequence[Clip], table: Path | None) -> list[str]:
 def _assigned(units: Ints, kinds: Ints, sizes: Ints, share: float, rng: np.random.Generator) -> Bools:
     """For each clip, whether it is for testing.
 
-    Of a few random orders the best is kept. In each, a unit goes to the test part if that brings its sub-categories,
-    and the whole, nearer to their shares.
+    Of a few random orders the best is kept. In each, a unit goes to the test part if that brings its sub-categories
+    nearer to their shares.
     """
     contents: list[dict[int, int]] = [defaultdict(int) for _ in range(units.max() + 1)]
-    whole = int(kinds.max()) + 1
     for unit, kind, size in zip(units.tolist(), kinds.tolist(), sizes.tolist(), strict=True):
         contents[unit][kind] += size
-        contents[unit][whole] += size
-    totals = [*np.bincount(kinds, sizes).tolist(), float(sizes.sum())]
+    totals = np.bincount(kinds, sizes)
+    # Rounding the running sum keeps the whole at its share, however small the sub-categories are.
+    wanted, weights = np.diff((share * totals.cumsum()).round(), prepend=0), (1 / totals).tolist()
 
     def attempt() -> tuple[float, list[bool]]:
-        lacking, chosen = [share * total for total in totals], [False] * len(contents)
+        lacking, chosen = wanted.tolist(), [False] * len(contents)
         order = rng.permutation(len(contents)).tolist()
         for unit in order:
-            # The gain in the sum of squared shortfalls, each over its total.
-            if sum(size * (2 * lacking[kind] - size) / totals[kind] for kind, size in contents[unit].items()) > 0:
+            if sum(size * (2 * lacking[kind] - size) * weights[kind] for kind, size in contents[unit].items()) > 0:
                 chosen[unit] = True
                 for kind, size in contents[unit].items():
                     lacking[kind] -= size
         if len(set(chosen)) == 1:
-            chosen[min(order, key=lambda unit: contents[unit][whole])] = not chosen[0]
-        return sum(own**2 / total for own, total in zip(lacking, totals, strict=True)), chosen
+            chosen[min(order, key=lambda unit: sum(contents[unit].values()))] = not chosen[0]
+        return float(np.square(lacking) @ weights + sum(lacking) ** 2 / totals.sum()), chosen
 
     tries = max(1, min(_TRIES, _MOST_STEPS // len(contents)))
     return np.array(min((attempt() for _ in range(tries)), key=lambda own: own[0])[1])[units]

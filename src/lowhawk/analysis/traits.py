@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from lowhawk.allocator import keep_freed_arrays
 from lowhawk.analysis.twins import likeness
 from lowhawk.boxes import Corners, Floats
 from lowhawk.data.dataset import Clip, labelled_frames
@@ -27,7 +28,7 @@ from lowhawk.skips import Skips
 from lowhawk.workers import ordered_map, usable_cores
 
 _BRIGHTNESS_WEIGHTS = np.array([[0.241, 0.691, 0.068]], np.float32)
-_STRIP_PIXELS = 32_768
+_STRIP_PIXELS = 120_000
 _WINDOW = 5
 _MOST_WINDOWS = 400
 # The entropy of a window is the mean, over its pixels, of -log of the share that have the same grey.
@@ -87,6 +88,7 @@ def measure_traits(clips: Sequence[Clip], table: Path | None, skips: Skips, prog
         amounts = [information(grey, box) for box in clips[at].frames[frame.number].corners]
         return at, frame, ((pixels.shape[1], pixels.shape[0]), brightness(pixels), amounts, likeness(grey))
 
+    keep_freed_arrays()
     measured = {}
     jobs = ((at, frame) for at, clip in enumerate(clips) for frame in labelled_frames(clip))
     for count, (at, frame, facts) in enumerate(ordered_map(measure, jobs, usable_cores()), 1):

@@ -16,6 +16,8 @@ from lowhawk.data.cells import numbers
 from lowhawk.data.documents import first_bytes
 from lowhawk.data.tables import HeadedTable, plain_heading, read_table
 from lowhawk.errors import LowhawkError
+from lowhawk.files import paused_collector
+from lowhawk.forks import map_shared
 from lowhawk.measure.record import BenchRun, FrameTable, RunRecord, frame_ious, read_run
 from lowhawk.measure.rules import ContestRules
 from lowhawk.media.listing import list_files
@@ -58,18 +60,18 @@ def read_entries(paths: Sequence[Path], rules: ContestRules) -> tuple[list[Entry
     """The entries, and the frames of the first that lists them. A folder stands for the records in it."""
     files = [file.path for path in paths for file in list_files(path) if file.suffix == ".json" or not path.is_dir()]
     files = list({file.resolve(): file for file in files}.values())
-    stems, entries, frames = Counter(file.stem for file in files), list[Entry](), None
-    for file in files:
+    stems = Counter(file.stem for file in files)
+
+    def read(file: Path) -> list[Entry]:
         if first_bytes(file)[:1] in (b"{", b"[") or file.suffix == ".json":
-            record = read_run(file)
-            entries.append(
-                entry_of(record, file.stem if stems[file.stem] == 1 else str(file.with_suffix("")), file, rules)
-            )
-            frames = frames or record.per_frame
-        else:
-            entries += _read_results_table(file, rules)
-        if len(entries) > MAX_ENTRIES:
-            raise LowhawkError(f"{file}: brings the entries past the limit of {MAX_ENTRIES:,}. Rank fewer.")
+            name = file.stem if stems[file.stem] == 1 else str(file.with_suffix(""))
+            return [entry_of(read_run(file), name, file, rules)]
+        return _read_results_table(file, rules)
+
+    with paused_collector():
+        entries = [entry for own in map_shared(read, files[: MAX_ENTRIES + 1], 1) for entry in own]
+    if len(entries) > MAX_ENTRIES:
+        raise LowhawkError(f"{entries[MAX_ENTRIES].source}: is past the limit of {MAX_ENTRIES:,} entries. Rank fewer.")
     if not entries:
         raise LowhawkError(
             f"There are no entries in {', '.join(map(str, paths)) or 'the call'}. Give run records, or a CSV file."
@@ -80,7 +82,7 @@ def read_entries(paths: Sequence[Path], rules: ContestRules) -> tuple[list[Entry
             raise LowhawkError(
                 f"{entry.source}: the team {entry.team!r} is in {other.source} too. Rename one, or take it out."
             )
-    return entries, frames
+    return entries, next((read_run(entry.source).per_frame for entry in entries if entry.ious is not None), None)
 
 
 def entry_of(record: RunRecord, name: str, source: Path, rules: ContestRules) -> Entry:
@@ -95,7 +97,7 @@ def entry_of(record: RunRecord, name: str, source: Path, rules: ContestRules) ->
         return Entry(run.name or name, str(source), run.iou, run.fps, joules, run)
     order = table.order()
     boxes = table.corners()[order]
-    ious = frame_ious(np.array(table.targets)[order], boxes, rules.pixels)
+    ious = frame_ious(table.target_corners()[order], boxes, rules.pixels)
     return Entry(
         run.name or name, str(source), float(ious.mean()), run.fps, joules, run, ious, boxes.astype(np.float32)
     )

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import hashlib
+import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -17,7 +18,7 @@ from lowhawk.boxes import Corners, Floats, paired_iou
 from lowhawk.data.documents import MAX_JSON_MB, read_json
 from lowhawk.energy.sensor import SensorInfo
 from lowhawk.errors import LowhawkError
-from lowhawk.files import PathLike, fingerprint, read_bytes, write_bytes
+from lowhawk.files import PathLike, fingerprint, paused_collector, read_bytes, write_bytes
 from lowhawk.measure.machine import Machine
 from lowhawk.metrics.rules import extended
 from lowhawk.objects import Ints, Objects
@@ -111,17 +112,26 @@ class FrameTable(msgspec.Struct, frozen=True):
 
     def corners(self) -> Floats:
         """The boxes, with NaN for none."""
-        return np.array([box or (np.nan,) * 4 for box in self.boxes])
+        return _array([box or (np.nan,) * 4 for box in self.boxes])
+
+    def target_corners(self) -> Floats:
+        return _array(self.targets)
 
     def order(self) -> Ints:
         """An order by content alone, in which runs on the same data agree however its files are named."""
-        return np.lexsort((*np.round(self.targets, 3).T, [number or 0 for number in self.numbers], self.fingerprints))
+        return np.lexsort(
+            (*self.target_corners().round(3).T, [number or 0 for number in self.numbers], self.fingerprints)
+        )
 
     def data_sha256(self) -> str:
         rows = ((self.fingerprints[at], self.numbers[at] or 0, *self.targets[at]) for at in self.order().tolist())
         return hashlib.sha256(
             "".join("{} {} {:.3f} {:.3f} {:.3f} {:.3f}\n".format(*row) for row in rows).encode()
         ).hexdigest()
+
+
+def _array(boxes: Sequence[Corners]) -> Floats:
+    return np.fromiter(itertools.chain.from_iterable(boxes), np.float64, 4 * len(boxes)).reshape(-1, 4)
 
 
 def frame_ious(targets: Floats, boxes: Floats, pixels: str) -> Floats:
@@ -137,8 +147,11 @@ class RunRecord:
     per_frame: FrameTable | None
 
 
-class _Rest(msgspec.Struct):
+class _Version(msgspec.Struct):
     format_version: int
+
+
+class _Frames(msgspec.Struct):
     per_frame: FrameTable | None = None
 
 
@@ -158,21 +171,23 @@ def write_record(path: Path, record: RunRecord) -> None:
 
 def read_run(path: PathLike) -> RunRecord:
     """Open a run record that `bench` or a contest wrote, of any format version up to this one."""
-    path, content = Path(path), None
-    with contextlib.suppress(ValueError, RecursionError, msgspec.DecodeError):
-        content = msgspec.json.decode(read_bytes(path, MAX_JSON_MB))
-    content = content or read_json(path)
-    if (
-        isinstance(content, dict)
-        and isinstance(version := content.get("format_version"), int)
-        and version > FORMAT_VERSION
-    ):
+    path, remedy = Path(path), "Give a file that `lowhawk bench --out` wrote."
+    content = read_bytes(path, MAX_JSON_MB)
+    with paused_collector():
+        try:
+            return _checked(path, functools.partial(msgspec.json.decode, content))
+        except (ValueError, RecursionError, msgspec.DecodeError):  # The standard parser is slower, and reads more.
+            parsed = read_json(path)
+        try:
+            return _checked(path, lambda type: msgspec.convert(parsed, type))
+        except (msgspec.ValidationError, UnicodeError) as error:
+            raise LowhawkError(f"{path}: is no run record ({error}). {remedy}") from error
+
+
+def _checked(path: Path, decode: Callable[..., Any]) -> RunRecord:
+    if (version := decode(type=_Version).format_version) > FORMAT_VERSION:
         raise LowhawkError(f"{path}: has format version {version}, newer than {FORMAT_VERSION}. Upgrade lowhawk.")
-    remedy = "Give a file that `lowhawk bench --out` wrote."
-    try:
-        run, frames = msgspec.convert(content, BenchRun), msgspec.convert(content, _Rest).per_frame
-    except (msgspec.ValidationError, UnicodeError) as error:
-        raise LowhawkError(f"{path}: is no run record ({error}). {remedy}") from error
+    run, frames = decode(type=BenchRun), decode(type=_Frames).per_frame
     if frames and any(len(column) != run.frames or not column for column in msgspec.structs.astuple(frames)):
-        raise LowhawkError(f"{path}: its columns don't each have its {run.frames:,} frames. {remedy}")
+        raise LowhawkError(f"{path}: its columns don't each have its {run.frames:,} frames. Restore it from a copy.")
     return RunRecord(run, frames)

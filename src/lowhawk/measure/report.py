@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from lowhawk.analysis.accuracy import AccuracyAnalysis
 from lowhawk.analysis.traits import measure_traits
 from lowhawk.data.dataset import Clip
@@ -22,7 +20,7 @@ def write_report(path: Path, run: BenchRun, table: FrameTable, clips: Sequence[C
     name, boxes = run.name or Path(run.model).name, table.corners()
     traits = measure_traits(clips, None, Skips(SILENT), progress)  # The run has named any damaged file.
     analysis = AccuracyAnalysis(
-        traits, [name], frame_ious(np.array(table.targets), boxes, run.pixels)[None], boxes[None]
+        traits, [name], frame_ious(table.target_corners(), boxes, run.pixels)[None], boxes[None]
     )
     rows = bench_rows(run)
     if run.machine:

@@ -25,7 +25,10 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Tile:
-    """One picture of a gallery. `load_tiles` fills in `source`, a data URL, where it can read the file."""
+    """One picture of a gallery. `load_tiles` fills in `source`, a data URL, where it can read the file.
+
+    A mark's text shows on hovering, and with `shows_text` also on the picture, if there are few.
+    """
 
     name: str
     caption: str
@@ -33,6 +36,7 @@ class Tile:
     file: NamedFile | None
     frame: int | None
     size: tuple[float, float] | None
+    shows_text: bool = True
     source: str | None = None
 
 
