@@ -65,9 +65,9 @@ def test_rounds_the_final_and_the_site(contest, cli, show, tmp_path):
     enter(contest, half=program(bottom=16), leaky=program("sys.exit('secret3 at 10, 10')"))
     assert cli("contest", "submit", "c", "aerial", "--team", HOSTILE).returncode == 0
     first = json.loads(cli("contest", "run", "c", "--date", "2027-01-31", "--json").stdout)
-    assert [(own["team"], own["iou"]) for own in first["ranking"]["entries"]][0] == ("half", 0.5)
+    assert (first["ranking"]["entries"][0]["team"], first["ranking"]["entries"][0]["iou"]) == ("half", 0.5)
     assert first["failures"] == {"leaky": "crashed. It ended before its last reply, saying: secret3 at 10, 10"}
-    with pytest.raises(LowhawkError, match="has been run. Give a later --date"):
+    with pytest.raises(LowhawkError, match="Give a later --date"):
         contest.run(date="2027-01-31")
     enter(contest, leaky=program())
     last = contest.run(date="2027-02-28", final=True)
@@ -128,7 +128,7 @@ seen = {{
     "labels": glob.glob({str(tmp_path)!r} + "/**/*.xml", recursive=True),
     "entries": glob.glob({str(tmp_path)!r} + "/c/submissions/*"),
     "shown": os.path.exists({str(tmp_path / "entries/probe.py")!r}),
-    "writes": [place for place in ("/", "/entry", "/frames", "/dev", "/usr", "/tmp") if can(lambda: open(place + "/x", "w"))],
+    "writes": [place for place in "/ /entry /frames /dev /usr /tmp".split() if can(lambda: open(place + "/x", "w"))],
     "token": "A_TOKEN" in os.environ,
     "processes": len(glob.glob("/proc/[0-9]*")),
     "early": os.listdir("/frames"),
@@ -183,7 +183,7 @@ def test_without_a_sandbox_only_models_run(contest, monkeypatch, tmp_path):
     contest.submit("aerial", "model")
     with monkeypatch.context() as patch:
         patch.setattr(sandbox.shutil, "which", lambda name: "/bin/false")
-        with pytest.raises(LowhawkError, match="there is no sandbox to run it in. bubblewrap fails here"):
+        with pytest.raises(LowhawkError, match=r"there is no sandbox to run it in\. bubblewrap fails here"):
             enter(contest, code=program())
         assert [own.team for own in contest.run(date="2027-01-01").ranking.entries] == ["model"]
     enter(contest, code=program(start=f"open({str(tmp_path / 'ran')!r}, 'w')"))

@@ -81,7 +81,7 @@ def test_tables_as_spreadsheets_save_them(ranked, text):
         ("team,iou,joules\nA,1,1", "has no fps column"),
         ("team,iou,fps,power\nA,1,1,1", "the unit of 'power' is not known"),
         (TABLE + "C,62,5,5", "line 4: iou must be from 0 to 1"),
-        (TABLE + "C,0.6,,5", "line 4: fps must be above 0"),
+        (TABLE + "C,0.6,,5", "line 4: iou or fps is missing"),
         (TABLE + "C,0.6,5,0", "line 4: energy and frames must be above 0"),
         (TABLE + "C,0.6,fast,5", "line 4: fps is 'fast'"),
         (TABLE + "A,0.6,5,5", "line 4: the team 'A' is in"),

@@ -56,5 +56,5 @@ def twin_remark(profile: Profile) -> str:
         return "No test frame has a near twin in training."
     return (
         f"{len(profile.twins):,} test frames ({len(profile.twins) / profile.test.frames:.0%}) have a near twin in "
-        "training, and will flatter a model. `lowhawk data split` keeps twins on one side."
+        "training, and will flatter a model. A split by lowhawk keeps twins on one side."
     )

@@ -103,6 +103,8 @@ def _seconds(text: str, place: str) -> float:
     if (value := parse_number(text)) > _EARLIEST:
         return value / 1000 ** int(math.log(value / _EARLIEST, 1000)) if math.isfinite(value) else 0
     try:
-        return datetime.fromisoformat(text.replace("Z", "+00:00").replace("/", "-").replace(",", ".")).timestamp()
+        # Python 3.10 takes neither Z nor just any number of decimals.
+        padded = re.sub(r"(?<=:\d\d)[.,](\d+)", lambda digits: f".{digits[1][:6]:0<6}", text.replace("Z", "+00:00"))
+        return datetime.fromisoformat(padded.replace("/", "-")).timestamp()
     except ValueError:
         raise SensorError(f"{place}: time is {text[:40]!r}. Write Unix time, or as 2027-01-31T12:00:00.5.") from None

@@ -175,11 +175,11 @@ def read_run(path: PathLike) -> RunRecord:
     content = read_bytes(path, MAX_JSON_MB)
     with paused_collector():
         try:
-            return _checked(path, functools.partial(msgspec.json.decode, content))
+            return _checked(path, functools.partial(msgspec.json.decode, content, strict=False))
         except (ValueError, RecursionError, msgspec.DecodeError):  # The standard parser is slower, and reads more.
             parsed = read_json(path)
         try:
-            return _checked(path, lambda type: msgspec.convert(parsed, type))
+            return _checked(path, lambda type: msgspec.convert(parsed, type, strict=False))
         except (msgspec.ValidationError, UnicodeError) as error:
             raise LowhawkError(f"{path}: is no run record ({error}). {remedy}") from error
 
