@@ -66,7 +66,9 @@ def test_rounds_the_final_and_the_site(contest, cli, show, tmp_path):
     assert cli("contest", "submit", "c", "aerial", "--team", HOSTILE).returncode == 0
     first = json.loads(cli("contest", "run", "c", "--date", "2027-01-31", "--json").stdout)
     assert (first["ranking"]["entries"][0]["team"], first["ranking"]["entries"][0]["iou"]) == ("half", 0.5)
-    assert first["failures"] == {"leaky": "crashed. It ended before its last reply, saying: secret3 at 10, 10"}
+    assert first["failures"] == {
+        "leaky": "crashed. It ended with status 1 before its last reply, saying: secret3 at 10, 10"
+    }
     with pytest.raises(LowhawkError, match="Give a later --date"):
         contest.run(date="2027-01-31")
     enter(contest, leaky=program())
@@ -82,7 +84,7 @@ def test_rounds_the_final_and_the_site(contest, cli, show, tmp_path):
     assert (history, page.locator("img").count()) == (["leaky", "crashed", "1 (1.0000)"], 0)
     page.click("text=2027-01-31")
     assert page.locator("#leaderboard tbody th").all_text_contents() == ["half", HOSTILE]
-    report = cli("rank", "c/rounds/2027-02-28-final/runs", "--rules", "dac2018-fpga", "--data", "c/hidden/final")
+    report = cli("rank", "c/rounds/2027-02-28-final/runs", "--rules", "c/contest.toml", "--data", "c/hidden/final")
     assert "Mean IoU by brightness" in report.stdout
 
 
@@ -160,6 +162,20 @@ def test_the_host_holds_the_clock_and_the_meter(contest, sysfs):
     quick, slow = ranking.entries
     assert (ranking.uses_energy, quick.team, slow.fps <= 6 / 1.2) == (True, "quick", True)
     assert slow.joules == pytest.approx(4.25 / slow.fps * 52_500)
+
+
+def test_a_stub_too_quick_for_the_sensor_costs_nobody_their_energy_score(contest, sysfs):
+    sysfs(KRIA)
+    enter(contest, stub=program("print('...', end='')"), real=program("time.sleep(0.3)"))
+    ranking = contest.run().ranking
+    assert (ranking.uses_energy, ranking.entries[0].joules >= 2 * 0.1 * 4.25 / 6 * 52_500) == (True, True)
+
+
+def test_a_final_that_every_entry_fails_is_not_held(contest):
+    enter(contest, team=program("held = b'x' * 700_000_000; time.sleep(0.2)"))
+    with pytest.raises(LowhawkError, match="the final was not held"):
+        contest.run(final=True)
+    assert edit(contest, memory_mb=2000).run(final=True).ranking.entries[0].iou == 1
 
 
 def test_a_killed_round_resumes(contest, tmp_path):

@@ -352,6 +352,14 @@ def test_bad_logs(tmp_path, text, message):
         EnergyMeter(tmp_path / "m.csv")
 
 
+def test_a_count_with_few_digits_has_a_long_period(tmp_path):
+    now = time.time()
+    rows = "".join(f"{now + at / 20},{int(5 * (at + 1000) / 20 / 3.6) / 1000}\n" for at in range(-100, 100))
+    write(tmp_path, {"m.csv": "time,energy_Wh\n" + rows})
+    assert "too short" in measured(tmp_path / "m.csv", lambda: time.sleep(0.3)).reason
+    assert measured(tmp_path / "m.csv", lambda: time.sleep(1.6)).watts == pytest.approx(5, rel=0.05)
+
+
 def test_a_log_that_stops_is_no_figure(tmp_path, monkeypatch):
     monkeypatch.setattr(log, "_PATIENCE_SECONDS", 0.5)
     write(tmp_path, {"m.csv": f"time,watts\n{time.time() - 0.01},5\n{time.time()},5\n"})

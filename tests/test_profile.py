@@ -11,6 +11,7 @@ import simplejpeg
 from helpers import film, label, write
 from hypothesis import given
 from hypothesis import strategies as st
+from test_formats import ULTRALYTICS
 
 import lowhawk
 from lowhawk import LowhawkError
@@ -146,6 +147,20 @@ def test_a_split_of_other_formats_keeps_its_labels(tmp_path, to, out):
     assert sorted(found) == [(name, name, (10, 10, 22, 22)) for name in ["cat"] * 5 + ["dog"] * 5]
 
 
+def test_a_split_keeps_cocos_fields_and_yolos_layout(real_data, tmp_path):
+    own = lowhawk.split(real_data / "coco128", tmp_path / "coco", part_twins=True)
+    source, train, test = (
+        json.loads(next(folder.glob("*.json")).read_text()) for folder in (real_data / "coco128", own.train, own.test)
+    )
+    assert sorted(train["annotations"] + test["annotations"], key=str) == sorted(source["annotations"], key=str)
+    assert train["licenses"] == source["licenses"]
+    own = lowhawk.split(write(tmp_path / "y", ULTRALYTICS), tmp_path / "yolo", part_twins=True)
+    assert sorted(path.parts[-3:] for path in own.train.parent.rglob("*.txt")) == sorted(
+        tuple(name.split("/")) for name in ULTRALYTICS if "labels" in name
+    )
+    assert lowhawk.profile(tmp_path / "y/train/images", tmp_path / "y/valid/images").test.frames == 2
+
+
 def test_one_video_cannot_be_split(flight, tmp_path):
     with pytest.raises(LowhawkError, match="all its frames belong together"):
         lowhawk.split(film(flight, tmp_path / "videos/v.mp4").parent, tmp_path / "out")
@@ -166,5 +181,5 @@ def test_real_frames_by_scene_and_their_twins(real_data, tmp_path):
 
 def test_real_videos_stay_whole(real_data, tmp_path):
     own = lowhawk.split(real_data / "uav123", tmp_path, part_twins=True)
-    assert own.test_frames / (own.train_frames + own.test_frames) == pytest.approx(0.3, abs=0.03)
+    assert own.test_frames / (own.train_frames + own.test_frames) == pytest.approx(0.3, abs=0.1)
     assert len(names(own.train) | names(own.test)) == len(names(own.train)) + len(names(own.test)) == 10

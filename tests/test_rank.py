@@ -66,7 +66,7 @@ def test_the_gpu_rules_and_a_users_own(ranked, tmp_path):
     [
         "\ufeffResults, 2027\r\n\r\nFPS;Team Name;IoU;Energy (J);\r\n20;A;0,6;1.500;\r\n5;B;0,5;500,5;\r\n;;;;\r\n",
         'sep=,\n"team","iou","fps","joules"\n"A","60%","20","1,500"\n B ,0.5,5,500.5',
-        "team\tIoU (%)\tfps\tjoules\tframes\nA\t60\t20\t150\t5250\nB\t50\t5\t500.5\t\n",
+        "team\tIoU (%)\tfps\tjoules\tframes\nA\t60\t20\t150\t5250\nB\t50\t5\t500.5\t52500\n",
     ],
 )
 def test_tables_as_spreadsheets_save_them(ranked, text):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -12,10 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lowhawk.boxes import Boxes, Floats, whole_numbers
+from lowhawk.workers import map_parts
 
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
+_PIECE_ROWS = 16_384
 LARGEST_VALUE = 1e12
 """No coordinate or score is as large, and below it no product of two overflows."""
 
@@ -75,7 +78,7 @@ class Objects:
         """From (n, 4) corners or left, top, width and height, and (n,) columns. `crowd` and `difficult` are flags."""
         if (xyxy is None) == (xywh is None):
             raise ValueError("give either xyxy or xywh")
-        boxes = Boxes(xyxy if xywh is None else np.array(xywh, np.float64), scores, labels)  # type: ignore[arg-type]
+        boxes = Boxes(xyxy if xywh is None else xywh, scores, labels)  # type: ignore[arg-type]
         count = len(boxes)
 
         def column(name: str, values: ArrayLike, dtype: type) -> NDArray[Any]:
@@ -84,14 +87,14 @@ class Objects:
                 raise ValueError(f"{name} has shape {array.shape}; expected ({count},)")
             return array
 
-        box_areas = _areas(boxes.xyxy) if xywh is None else to_corners(boxes.xyxy)
+        corners, box_areas = (boxes.xyxy, _areas(boxes.xyxy)) if xywh is None else to_corners(_pieces(boxes.xyxy))
         kinds = np.zeros(count, np.uint8)
         for kind, flags in ((Kind.DIFFICULT, difficult), (Kind.CROWD, crowd)):
             if flags is not None:
                 kinds[column(kind.name.lower(), flags, bool)] = kind
         sizes = box_areas if areas is None else column("areas", areas, np.float64)
         numbers = column("pictures", whole_numbers("pictures", pictures), np.int64)
-        return cls(boxes.xyxy, numbers, boxes.labels, boxes.scores, kinds, box_areas, sizes)
+        return cls(corners, numbers, boxes.labels, boxes.scores, kinds, box_areas, sizes)
 
     @classmethod
     def stack(cls, pictures: Sequence[Boxes]) -> Objects:
@@ -150,13 +153,27 @@ class Objects:
                 yield row, f"the area is {self.areas[row]:g}. Give square pixels, or leave it out."
 
 
-@np.errstate(all="ignore")  # `faults` names the rows that would warn.
-def to_corners(boxes: Floats) -> Floats:
-    """Turn left, top, width and height into corners, in place, and return the areas."""
-    areas = boxes[:, 2] * boxes[:, 3]
-    for side in (0, 1):
-        boxes[:, side + 2] += boxes[:, side]
-    return areas
+def to_corners(pieces: Sequence[np.ndarray]) -> tuple[Floats, Floats]:
+    """Corners and areas, from pieces of (n, 4) left, top, width and height that each fit the cache."""
+    starts = [0, *itertools.accumulate(map(len, pieces))]
+    corners, areas = np.empty((starts[-1], 4)), np.empty(starts[-1])
+
+    def fill(numbers: range) -> None:
+        for at in numbers:
+            own, rows = corners[starts[at] : starts[at + 1]], slice(starts[at], starts[at + 1])
+            own[:] = pieces[at]
+            points = own.view(np.complex128)  # Adding x and y as one number halves the passes.
+            with np.errstate(all="ignore"):  # `faults` names the rows that would warn.
+                np.multiply(own[:, 2], own[:, 3], out=areas[rows])
+                points[:, 1] += points[:, 0]
+
+    half = len(pieces) // 2
+    map_parts(fill, [range(half), range(half, len(pieces))] if starts[-1] > 4 * _PIECE_ROWS else [range(len(pieces))])
+    return corners, areas
+
+
+def _pieces(boxes: Floats) -> list[Floats]:
+    return [boxes[start : start + _PIECE_ROWS] for start in range(0, len(boxes), _PIECE_ROWS)]
 
 
 @np.errstate(all="ignore")

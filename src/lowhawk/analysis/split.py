@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from lowhawk.analysis.traits import measure_traits, sub_categories
+from lowhawk.analysis.traits import categories_of, measure_traits, sub_categories
 from lowhawk.analysis.twins import families
-from lowhawk.data.copying import files_of
+from lowhawk.data.copying import data_yaml, files_of
 from lowhawk.data.dataset import Clip, clips_of, read_paired
 from lowhawk.data.labels import Labels, Picture, counted, numbered
+from lowhawk.data.reading import Reading
 from lowhawk.data.splits import groups_of
 from lowhawk.errors import LowhawkError
 from lowhawk.files import PathLike, check_new_folder, optional_path, write_folder
@@ -83,7 +84,8 @@ def split(
         raise LowhawkError(f"{out}: is in the data's folder, which would then hold each frame twice. Choose another.")
     own = divide(Path(data), test_share, optional_path(categories), groups and str(groups), part_twins, seed, progress)  # type: ignore[arg-type]
     progress.update("Copying", 0, None)
-    write_folder(out, own.files("train", "test"))
+    whole = {"data.yaml": data_yaml(own.labels, train="train", val="test")} if own.labels.names else {}
+    write_folder(out, {**own.files("train", "test"), **whole})
     train_frames, test_frames = map(sum, zip(*own.sub_categories.values(), strict=True))
     return SplitSummary(
         out / "train", out / "test", train_frames, test_frames, own.sub_categories, own.notes, own.skipped
@@ -97,7 +99,7 @@ def divide(
         raise LowhawkError(f"The share to split off is {share:g}. Give one between 0 and 1, such as 0.3.")
     if seed < 0:
         raise LowhawkError(f"--seed is {seed}. Give 0 or more.")
-    labels = read_paired(data, "all", progress)
+    labels = read_paired(data, Reading(masks=True, usual_split="all"), progress)
     clips, skips = clips_of(labels), Skips(progress)
     sizes = np.array([len(clip.frames) for clip in clips])
     units = groups_of([Picture(clip.file.name, clip.label_path) for clip in clips], groups or "pictures")[0]
@@ -108,9 +110,12 @@ def divide(
         remedy = "Give more varied footage" + (", or --part-twins" if len(clips) > 1 and not part_twins else "")
         raise LowhawkError(f"{data}: all its frames belong together, as one video, group or chain of twins. {remedy}.")
     names, kinds = numbered(_clip_categories(clips, table))
-    # A sub-category that is all one unit can't be divided, so such ones are balanced together.
-    spread = np.bincount(np.array(list(set(zip(kinds.tolist(), units.tolist(), strict=True))))[:, 0])
-    strata = numbered(np.where(spread[kinds] > 1, kinds, -1).tolist())[1]
+    # A sub-category that is all one unit can't be divided. It is balanced within its category, or else with the rest.
+    strata = kinds
+    for wider in (len(names) + numbered(categories_of(names))[1][kinds], -1):
+        spread = np.bincount([kind for kind, _ in set(zip(strata.tolist(), units.tolist(), strict=True))])
+        strata = np.where(spread[strata] > 1, strata, wider)
+    strata = numbered(strata.tolist())[1]
     is_test = _assigned(units, strata, sizes, share, np.random.default_rng(seed))
     counts = np.array([np.bincount(kinds, sizes * (is_test == side), len(names)) for side in (False, True)], np.int64)
     notes = []

@@ -112,7 +112,7 @@ def measure_traits(clips: Sequence[Clip], table: Path | None, skips: Skips, prog
     columns = np.array(rows).reshape(-1, 4).T
     likenesses = np.array([measured[key][3] if key in measured else blank for key in keys])
     return Traits(
-        shots, likenesses, columns[0].astype(np.int64), subs, subs if table else _categories(subs), *columns[1:]
+        shots, likenesses, columns[0].astype(np.int64), subs, subs if table else categories_of(subs), *columns[1:]
     )
 
 
@@ -181,7 +181,7 @@ def _place(clip: Clip) -> str:
     )
 
 
-def _categories(subs: Sequence[str]) -> list[str]:
+def categories_of(subs: Sequence[str]) -> list[str]:
     """The contest's sub-categories are its categories with a number: person1, person2."""
     names, numbers = numbered(subs)
     bare = [re.sub(r"(?<=[^\W\d_])[\d_ -]+$", "", name) for name in names]

@@ -35,10 +35,19 @@ def create(as_json: bool, **given: Any) -> None:
     """Make a contest in a new folder."""
     with ConsoleProgress() as progress:
         made = lowhawk.Contest.create(**given, progress=progress)
-    paths = {"folder": made.folder, "settings": made.folder / "contest.toml", "site": made.site}
-    finish(
-        paths, as_json, {name.title(): str(path) for name, path in paths.items()}, "Publish the site's folder alone."
-    )
+    monthly, final = made.frames()
+    summary = {
+        "settings": made.folder / "contest.toml",
+        "site": made.site,
+        "monthly_frames": monthly,
+        "final_frames": final,
+    }
+    rows = {
+        "Settings": str(summary["settings"]),
+        "Site": str(made.site),
+        "Frames": f"{monthly:,} for rounds, {final:,} for the final",
+    }
+    finish(summary, as_json, rows, "Publish the site's folder alone.")
 
 
 @contest.command(help=f"Enter a submission, in place of the team's last.\n\n{_SUBMISSION}")
@@ -64,7 +73,8 @@ def run(folder: Path, as_json: bool, **given: Any) -> None:
     with ConsoleProgress() as progress:
         own = lowhawk.Contest(folder).run(**given, progress=progress)
     remarks = [f"Not ranked: {team}: {failure}" for team, failure in own.failures.items()]
-    remarks.append(f"The round of {own.date} ran on {own.frames:,} frames. The site is in {own.site}.")
+    kind, closing = ("final", " The contest is closed.") if own.is_final else ("round", "")
+    remarks.append(f"The {kind} of {own.date} ran on {own.frames:,} frames. The site is in {own.site}.{closing}")
     if as_json:
         print_json(own)
     elif own.ranking:

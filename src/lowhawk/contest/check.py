@@ -56,6 +56,9 @@ def check_entry(
             for line in log.read_text(errors="replace").splitlines()[-_LOG_LINES:]:
                 progress.note(f"  {line[:300]}")
             raise LowhawkError(f"{name}: {error.status}. {error}") from None
+    targets, boxes = record.per_frame.objects()  # type: ignore[union-attr]
+    if boxes.seems_relative(targets):
+        raise LowhawkError(f"{name}: its boxes seem to be in fractions of the frame, and would score 0. Give pixels.")
     if out is not None:
         write_record(Path(out), record)
     return record.run

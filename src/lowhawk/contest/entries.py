@@ -121,6 +121,7 @@ def _read_results_table(path: Path, rules: ContestRules) -> list[Entry]:
     faults = {
         "the team has no name. Add it, or remove the row": np.array([not team for team in teams], bool),
         "iou or fps is missing. Add it, or remove the row": np.isnan(iou + fps),
+        "frames is missing. Add it": np.isnan(frames) & ~np.isnan(joules) & bool(headings["frames"]),
         "iou must be from 0 to 1, or have a % sign": ~((iou >= 0) & (iou <= 1)),
         "fps must be above 0": ~(fps > 0),
         "energy and frames must be above 0, or blank if not measured": (

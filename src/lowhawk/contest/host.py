@@ -28,6 +28,7 @@ from lowhawk.errors import LowhawkError
 from lowhawk.files import PathLike, check_new_folder, optional_path, write_bytes, write_folder, writing
 from lowhawk.measure.record import write_record
 from lowhawk.measure.rules import find_rules
+from lowhawk.media.listing import list_media
 from lowhawk.progress import SILENT, Progress
 
 _LONGEST_NAME = 100
@@ -102,6 +103,11 @@ class Contest:
         contest.publish()
         return contest
 
+    def frames(self) -> tuple[int, int]:
+        """How many the dated rounds are scored on, and how many the final."""
+        monthly, final = (len(list_media(self._hidden / part)) for part in ("monthly", "final"))
+        return monthly, final
+
     def submit(self, submission: PathLike, team: str) -> Submitted:
         """Take a copy as the team's entry for the rounds that start from now on."""
         team = unicodedata.normalize("NFC", team).strip()
@@ -143,6 +149,11 @@ class Contest:
                     self._run_entry(round_, trial, team, stored, progress)
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
+            if round_.is_final and round_.failures.keys() == round_.submissions.keys():
+                (round_.folder(self.folder) / "round.json").unlink()
+                raise LowhawkError(
+                    "Every entry failed, so the final was not held. Mend them or the limits, and run it again."
+                )
             # The site comes first, so that a round which is marked finished always has its page.
             ranking = self._publish([*(own for own in read_rounds(self.folder) if own.is_finished), round_])
             round_.is_finished = True
@@ -163,7 +174,9 @@ class Contest:
     def _run_entry(self, round_: Round, trial: Trial, team: str, stored: Path, progress: Progress) -> None:
         path = round_.record_path(self.folder, team)
         try:
-            write_record(path, trial.run(team, stored, path.with_suffix(".log")))
+            write_record(path, record := trial.run(team, stored, path.with_suffix(".log")))
+            if record.run.sensor and record.run.energy_reason:
+                progress.note(f"{team}: its energy was not measured. {record.run.energy_reason}")
         except EntryError as error:
             round_.failures[team] = Failure(error.status, str(error).encode(errors="replace").decode())
             round_.save(self.folder)
@@ -181,8 +194,12 @@ class Contest:
             progress.note(f"Going on with the round {open_.name}.")
             return open_
         self._refuse_if_over(rounds)
+        if final and rounds and not date:
+            day = max(day, rounds[-1].date)
         if rounds and (day, final) <= (rounds[-1].date, False):
-            raise LowhawkError(f"The round {rounds[-1].name} has been run. Give a later --date.")
+            raise LowhawkError(
+                f"The round {rounds[-1].name} has been run. Give a later --date, or remove its folder in rounds."
+            )
         if not (teams := self._teams()):
             raise LowhawkError(f"{self.folder}: has no entries. `lowhawk contest submit` adds one.")
         return Round(date=day, is_final=final, settings=self.settings, submissions=teams)

@@ -78,9 +78,9 @@ class Program:
             while not unsent and (end := self._pending.find(b"\n")) >= 0:
                 line = bytes(self._pending[: end + 1])
                 del self._pending[: end + 1]
-                if line.lstrip().startswith(b"{") and key.encode() in line:
+                if 0 <= (start := line.find(b"{")) < line.find(key.encode()):  # Progress dots may come before it.
                     try:
-                        return json.loads(line)[key]
+                        return json.loads(line[start:])[key]
                     except (ValueError, KeyError, RecursionError):
                         raise EntryError(NONSENSE, f"It printed {line[:80]!r}, which is no JSON with {key}.") from None
                 self._note(line)
@@ -105,7 +105,10 @@ class Program:
         if self._excess or re.search(rb"MemoryError|bad_alloc", self.log[-2000:]):
             return EntryError(OVER_LIMIT, self._excess or f"It ran out of its {self._limits.memory_mb:,} MB.")
         last = self.log.decode(errors="replace").strip().rpartition("\n")[2][-200:]
-        return EntryError(CRASHED, "It ended before its last reply" + (f", saying: {last}" if last else "."))
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        status = f" with status {self._process.returncode}" if self._process.returncode else ""
+        return EntryError(CRASHED, f"It ended{status} before its last reply" + (f", saying: {last}" if last else "."))
 
     def _note(self, text: bytes) -> None:
         self.log += text
@@ -128,7 +131,7 @@ class Program:
 
     def _kill(self) -> None:
         """Everything in a sandbox dies with it."""
-        with contextlib.suppress(ProcessLookupError):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import re
 from pathlib import Path
@@ -65,7 +66,10 @@ class Round(msgspec.Struct, kw_only=True):
         rules, entries, frames = self.settings.rules, [], None
         for team in self.submissions.keys() - self.failures.keys():
             record = read_run(path := self.record_path(contest, team))
-            entries.append(entry_of(record, team, path, rules))
+            entry = entry_of(record, team, path, rules)
+            if rules.energy == "absolute" and entry.joules:  # Its formula has no value at 1 J, which a stub can reach.
+                entry = dataclasses.replace(entry, joules=max(entry.joules, 2))
+            entries.append(entry)
             frames = frames or record.per_frame
         if not frames:
             return None

@@ -65,7 +65,7 @@ def _files(submission: str) -> dict[str, Path]:
         return {SCRIPT if path.suffix == ".py" else EXECUTABLE: path}
     if not path.is_dir() or not is_program(path):
         raise LowhawkError(
-            f"{path}: is no submission. Give a .onnx model, a .py file, an executable, "
+            f"{path}: is no submission. Give a .onnx model, a .py file, an executable (chmod +x), "
             f"or a folder with {SCRIPT} or {EXECUTABLE}."
         )
     files = {}

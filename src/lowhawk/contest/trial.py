@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import shutil
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from lowhawk.contest.program import NONSENSE, EntryError, Program
 from lowhawk.contest.settings import Settings
 from lowhawk.contest.submission import MODEL, command_of, is_program, require_sandbox
 from lowhawk.data.dataset import Clip
-from lowhawk.energy.meter import EnergyMeter, Span
+from lowhawk.energy.meter import FEWEST_PERIODS, EnergyMeter, Span
 from lowhawk.errors import LowhawkError
 from lowhawk.files import write_bytes, writing
 from lowhawk.measure.bench import common_fields
@@ -56,7 +57,7 @@ class Trial:
         else:
             self._seen_as, command = str(self._shown), command_of(stored, str(stored.absolute()))
         found: dict[FrameKey, tuple[Corners, float]] = {}
-        spans = []
+        spans, metered = [], []
         program = Program(command, sandbox.environment() | {"LOWHAWK_CACHE": f"{self._seen_as}/cache"}, limits)
         try:
             with self._meter, program:
@@ -68,6 +69,7 @@ class Trial:
                     seconds = max(_SHORTEST_WAIT_SECONDS, limits.frame_seconds * len(paths))
                     span, boxes = self._hand_over(program, paths, seconds)
                     spans.append(span)
+                    metered.append(self._long_enough(span))
                     found |= {(at, None): (box, 1.0) for at, box in enumerate(boxes, start) if box}
         finally:
             if log:
@@ -85,9 +87,17 @@ class Trial:
             peak_memory_mb=None,
             skipped=(),
             **common_fields(table, stored.name, rules),
-            **costs([[Stretch(spans, 1)]], len(self._clips), self._meter, None),
+            **costs([[Stretch(spans, 1, metered)]], len(self._clips), self._meter, None),
         )
         return RunRecord(run, table)
+
+    def _long_enough(self, span: Span) -> Span:
+        """An entry too quick for the sensor is metered for longer, or it would cost a round its energy."""
+        least = 1.01 * FEWEST_PERIODS * (self._meter.sensor.period_seconds if self._meter.sensor else 0)
+        if span[1] - span[0] >= least:
+            return span
+        time.sleep(max(0, span[0] + least - time.perf_counter()))
+        return span[0], self._meter.mark()
 
     def _warm_up_pictures(self) -> list[Path]:
         """Noise, of the test set's size."""
@@ -110,7 +120,10 @@ class Trial:
         boxes = program.ask(request, "boxes", seconds)
         span = start, self._meter.mark()
         if not isinstance(boxes, list) or len(boxes) != len(paths):
-            raise EntryError(NONSENSE, f"For {len(paths)} frames it gave {boxes!r:.60}. Give a list with one for each.")
+            gave = f"{len(boxes)} boxes" if isinstance(boxes, list) else f"{boxes!r:.60}"
+            raise EntryError(
+                NONSENSE, f"For a batch of {len(paths)} frames it gave {gave}. Give a list with one for each."
+            )
         return span, list(map(_checked, boxes))
 
     def _stage(self, job: tuple[int, Path]) -> dict[str, Any]:
@@ -146,6 +159,9 @@ def _checked(box: Any) -> Corners | None:
         and all(type(own) in (int, float) and abs(own) < LARGEST_VALUE for own in box)
     )
     if not is_numbers or box[2] < box[0] or box[3] < box[1]:
-        raise EntryError(NONSENSE, f"It gave the box {box!r:.80}. Give [x1, y1, x2, y2] in pixels, or null.")
+        raise EntryError(
+            NONSENSE,
+            f"It gave the box {box!r:.80}. Give null, or pixels as [x1, y1, x2, y2] with x1 <= x2 and y1 <= y2.",
+        )
     x1, y1, x2, y2 = (round(float(own), 3) for own in box)
     return x1, y1, x2, y2

@@ -105,19 +105,19 @@ def labelled_frames(clip: Clip) -> Iterator[Frame]:
 
 
 def read_clips(path: Path, usual_split: str, progress: Progress, on_fault: OnFault = refuse) -> list[Clip]:
-    return clips_of(read_paired(path, usual_split, progress, on_fault))
+    return clips_of(read_paired(path, Reading(usual_split=usual_split, on_fault=on_fault), progress))
 
 
-def read_paired(path: Path, usual_split: str, progress: Progress, on_fault: OnFault = refuse) -> Labels:
+def read_paired(path: Path, how: Reading, progress: Progress) -> Labels:
     """Labels as they were read, with the file of each picture."""
     if path.is_dir() and not any(path.iterdir()):
         raise LowhawkError(f"{path}: holds no pictures or videos. Give a folder of labelled ones.")
-    labels = with_nearby_media(read_labels(path, Reading(usual_split=usual_split, on_fault=on_fault))).selected()
+    labels = with_nearby_media(read_labels(path, how)).selected()
     missing = [picture for picture in labels.pictures if picture.file is None]
     for picture in missing:
         named = "" if picture.origin.stem == Path(picture.name).stem else f" {picture}"
-        on_fault(
-            f"{picture.origin}: has no picture{named}{and_others(len(missing)) if on_fault is refuse else ''}. "
+        how.on_fault(
+            f"{picture.origin}: has no picture{named}{and_others(len(missing)) if how.on_fault is refuse else ''}. "
             "Put it beside the labels or in a folder called images, or remove the label."
         )
     for note in labels.notes:

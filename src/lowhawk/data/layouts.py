@@ -89,6 +89,12 @@ def parallel_pictures(labels: Path) -> list[NamedFile]:
     return own_media(list_files(folder)) if folder.is_dir() and not folder.samefile(labels) else []
 
 
+def parallel_labels(pictures: Path) -> Path | None:
+    """The folder `labels/val` for `images/val`, if it holds text files."""
+    folder = _swapped(pictures, "images", "labels")
+    return folder if folder.is_dir() and not folder.samefile(pictures) and any(folder.rglob("*.txt")) else None
+
+
 def picture_folders(labels: Path) -> Iterator[Path]:
     """The usual places of the pictures for a label file or folder, nearest first."""
     labels = Path(os.path.abspath(labels))

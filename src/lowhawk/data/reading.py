@@ -183,6 +183,8 @@ def _read_folder(
         parts = [with_media(join(path, parts), pictures)]
     elif texts and not videos:
         parts = [_read_texts(path, texts, pictures, how, names)]
+    elif pictures and not videos and (parallel := layouts.parallel_labels(path)):
+        return _read_folder(parallel, list_files(parallel), how)
     elif pictures:
         raise LowhawkError(
             f"{pictures[0].path}: has no label, and nor do the other pictures. Give a folder that holds the labels too."

@@ -70,7 +70,9 @@ class CommandSensor(Sensor):
         deadline = time.perf_counter() + _PATIENCE_SECONDS
         while not is_done() and not trace.failure:
             if time.perf_counter() > deadline:
-                trace.failure = f"command: printed too little in {_PATIENCE_SECONDS:g} s. Have it flush each line."
+                trace.failure = (
+                    f"{self.info.rails[0]} printed too little in {_PATIENCE_SECONDS:g} s. Have it flush each line."
+                )
             time.sleep(0.005)
 
     def _end(self) -> None:
@@ -94,7 +96,7 @@ class CommandSensor(Sensor):
                 self._stopping.wait(_PAUSE_SECONDS)
         except (OSError, SensorError) as error:
             if not self._stopping.is_set():
-                trace.failure = f"command: {error}"
+                trace.failure = f"{self.info.rails[0]} {error}"
 
     def _run_once(self, trace: Trace) -> None:
         with self._lock:

@@ -88,6 +88,13 @@ class LogSensor(Sensor):
         ):
             if is_wrong.any():
                 raise SensorError(f"{table.place(int(is_wrong.argmax()))}: {cause}. Start a new log.")
+        if method == COUNTER and not np.diff(values).all():
+            # A count with few digits stands still between steps. Only the moments at which it steps tell the power.
+            if len(stepped := np.flatnonzero(np.diff(values)) + 1) < 2:
+                raise SensorError(
+                    f"{self._path}: its energy has not stepped twice yet. Wait, or log more digits, or watts."
+                )
+            times, values = times[stepped], values[stepped]
         steps = np.diff(times)
         period = float(np.median(steps[steps > 0])) if steps.any() else 1.0
         info = SensorInfo("csv", method, "whatever the external meter feeds", (), round(period, 3))

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from lowhawk.allocator import keep_freed_arrays
 from lowhawk.boxes import Boxes
 from lowhawk.data.labels import numbered
 from lowhawk.errors import LowhawkError
@@ -62,6 +63,7 @@ def average_precision(
     if len(lengths := lengths | ({pictures} if pictures is not None else set())) > 1:
         raise LowhawkError(f"The arguments are for {min(lengths)} and {max(lengths)} pictures. Give the same ones.")
     sides = {name: side if isinstance(side, Objects) else Objects.stack(side) for name, side in given.items()}
+    keep_freed_arrays()
     for name, side in sides.items():
         if fault := next(side.faults(), None):
             raise LowhawkError(f"{name}, row {fault[0]} (picture {side.pictures[fault[0]]}): {fault[1]}")
@@ -86,8 +88,8 @@ def _check_alike(name: str, found: Objects, truth: Objects, *, has_names: bool) 
             f"Of truth and {name}, one is in pixels and the other seems in fractions. Give both in pixels."
         )
     if not has_names and len(found) and len(truth):
-        is_true = np.bincount(truth.labels, minlength=found.labels.max() + 1) > 0
-        if not is_true.take(found.labels).any():
+        is_true = np.bincount(truth.labels, minlength=MAX_CLASSES) > 0
+        if not is_true.take(found.labels[:_SAMPLE]).any() and not is_true.take(found.labels).any():
             raise LowhawkError(
                 f"{name} has class {found.labels[0]} and truth has {truth.labels[0]}, and they share none. "
                 "Number them alike, or give classes= if that is right."

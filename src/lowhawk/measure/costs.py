@@ -15,10 +15,14 @@ CONFIDENCE = 0.95
 
 
 class Stretch(NamedTuple):
-    """Time on the clock, in which some of the frames were run `loops` times."""
+    """Time on the clock, in which some of the frames were run `loops` times.
+
+    `metered` is the time on the meter, if that was longer.
+    """
 
     spans: Sequence[Span]
     loops: int
+    metered: Sequence[Span] = ()
 
 
 Repeat = Sequence[Stretch]
@@ -27,7 +31,7 @@ Repeat = Sequence[Stretch]
 
 def costs(repeats: Sequence[Repeat], frames: int, meter: EnergyMeter, idle: Span | None) -> dict[str, Any]:
     """`BenchRun`'s fields of speed and energy, once the meter has ended. `frames` is how many one pass runs."""
-    seconds = [sum((end - start) / loops for spans, loops in repeat for start, end in spans) for repeat in repeats]
+    seconds = [sum((end - start) / loops for spans, loops, _ in repeat for start, end in spans) for repeat in repeats]
     span = _interval(seconds)
     fields: dict[str, Any] = {
         "fps": frames / statistics.fmean(seconds),
@@ -36,11 +40,12 @@ def costs(repeats: Sequence[Repeat], frames: int, meter: EnergyMeter, idle: Span
         "passes": sum(min(stretch.loops for stretch in repeat) for repeat in repeats),
         "sensor": meter.sensor,
     }
-    passes = []
+    passes, on_meter = [], 0.0
     for repeat in repeats:
         passes.append(0.0)
-        for spans, loops in repeat:
-            joules, reason = meter.over(spans)
+        for spans, loops, metered in repeat:
+            joules, reason = meter.over(metered or spans)
+            on_meter += sum(end - start for start, end in metered or spans) / loops
             if joules is None:
                 return fields | {"joules": None, "energy_reason": reason}
             passes[-1] += joules / loops
@@ -49,7 +54,7 @@ def costs(repeats: Sequence[Repeat], frames: int, meter: EnergyMeter, idle: Span
         "joules": joules,
         "mj_per_frame": 1000 * joules / frames,
         "mj_per_frame_interval": _interval([1000 * own / frames for own in passes]),
-        "watts": joules / statistics.fmean(seconds),
+        "watts": sum(passes) / on_meter,
         "idle_watts": idle_joules and idle and idle_joules / (idle[1] - idle[0]),
     }
 

@@ -68,7 +68,10 @@ def find_rules(rules: PathLike | ContestRules) -> ContestRules:
         raise LowhawkError(
             f"There are no rules called {os.fspath(rules)!r}. Give a TOML file, or one of: {', '.join(NAMES)}."
         )
-    return rules_from({"name": Path(rules).stem} | read_toml(Path(rules)), rules)
+    table = read_toml(Path(rules))  # A contest's own file has them as a table.
+    return rules_from(
+        {"name": Path(rules).stem} | (table["rules"] if isinstance(table.get("rules"), dict) else table), rules
+    )
 
 
 def rules_from(table: dict[str, Any], place: object) -> ContestRules:

@@ -86,9 +86,7 @@ def _entries(path: Path, content: Content, is_truth: bool) -> Labels:
 
 def _boxes(pieces: Sequence[Piece]) -> tuple[Floats, Floats]:
     """Corners and areas."""
-    packed = [np.frombuffer(piece.boxes, _PACKED_BOX)["sides"]["value"] for piece in pieces]
-    boxes = np.concatenate(packed, dtype=np.float64)
-    return boxes, to_corners(boxes)
+    return to_corners([np.frombuffer(piece.boxes, _PACKED_BOX)["sides"]["value"] for piece in pieces])
 
 
 def _numbered(parts: Sequence[Keys], width: int) -> tuple[list[tuple[Any, ...]], Ints]:
@@ -99,7 +97,7 @@ def _numbered(parts: Sequence[Keys], width: int) -> tuple[list[tuple[Any, ...]],
         return [(number, *rest) for number in ids], numbers
     tables = [_distinct(_array(part)) if part.table is None else (part.table, _array(part)) for part in parts]
     whole = (key if isinstance(key, tuple) else (key, *rest) for table, _ in tables for key in table)
-    keys, places = numbered((_id(number), name or None, *others) for number, name, *others in whole)
+    keys, places = numbered((plain_id(number), name or None, *others) for number, name, *others in whole)
     starts = itertools.accumulate((len(table) for table, _ in tables), initial=0)
     return keys, np.concatenate([places[start + own] for start, (_, own) in zip(starts, tables, strict=False)])
 
@@ -118,7 +116,7 @@ def _distinct(ids: Ints) -> tuple[list[Any], Ints]:
     return values.tolist(), np.repeat(numbers, np.diff(starts, append=len(ids)))
 
 
-def _id(value: Id) -> Id:
+def plain_id(value: Id) -> Id:
     """Tools write the same id as 17 and as "17"."""
     return int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 100 else value
 
@@ -130,7 +128,7 @@ def _declared_pictures(path: Path, declared: list[Image]) -> list[Picture]:
         width, height = image.width or 0, image.height or 0
         size = (round(width), round(height)) if 1 <= width < 2**31 and 1 <= height < 2**31 else None
         picture = Picture(
-            image.file_name or image.im_name or image.filename or "", path, _id(image.id), image.frame, size
+            image.file_name or image.im_name or image.filename or "", path, plain_id(image.id), image.frame, size
         )
         if (other := pictures.setdefault(picture.id, picture)) is not picture and other != picture:
             raise LowhawkError(f"{path}: {other} and {picture} both have the id {image.id!r}. Give each its own.")
@@ -152,7 +150,7 @@ def _listed(
 def _declared_classes(path: Path, declared: list[Class], used: set[Id]) -> list[Category]:
     classes: dict[Id, Category] = {}
     for entry in declared:
-        category = Category(None if entry.name is None else str(entry.name).strip() or None, _id(entry.id))
+        category = Category(None if entry.name is None else str(entry.name).strip() or None, plain_id(entry.id))
         if (other := classes.setdefault(category.id, category)) != category:
             raise LowhawkError(f"{path}: {other} and {category} both have the id {entry.id!r}. Give each its own.")
     # Roboflow's exports start with an unused parent class, which often has the name of a real one.
