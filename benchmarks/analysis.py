@@ -82,6 +82,7 @@ def profile(folder: Path, shared: Path) -> None:
     frames = shared / "data" / "dac"
     for copy in range(16):
         shutil.copytree(frames, folder / ("test" if copy < 5 else "train") / str(copy))
+    os.sync()
     count = len(list(frames.glob("*.jpg")))
     peers = json.loads(subprocess.check_output([sys.executable, shared / "tools/run_peers.py", "drone", frames]))
     print(f"decode_fps: {peers['decode_fps']:,.0f}")
@@ -91,19 +92,19 @@ def profile(folder: Path, shared: Path) -> None:
         lowhawk.profile(frames)
         return time.perf_counter() - started
 
+    def whole(*parts: Path) -> float:
+        return statistics.median(command("data", "profile", *parts)[1] for _ in range(3))
+
     rates = {
-        f"lowhawk.profile, {count} frames": count / statistics.median(call() for _ in range(5)),
-        f"data profile, {count} frames": count
-        / statistics.median(command("data", "profile", frames)[1] for _ in range(5)),
-        f"data profile, {16 * count:,} frames in two parts": 16
-        * count
-        / command("data", "profile", folder / "train", folder / "test")[1],
+        f"lowhawk.profile, {count} frames": count / statistics.median(call() for _ in range(3)),
+        f"data profile, {count} frames": count / whole(frames),
+        f"data profile, {16 * count:,} frames in two parts": 16 * count / whole(folder / "train", folder / "test"),
     }
     for name, rate in rates.items():
         print(f"{name}: {rate:,.0f} FPS, {rate / peers['decode_fps']:.2f} of decode_fps")
 
 
-def metering(folder: Path, _: Path) -> None:
+def metering(folder: Path, shared: Path) -> None:
     """The CPU time of an otherwise idle process with a meter, on made-up sensor files. A real bus is slower to read."""
     trees = {
         "rapl": {
@@ -128,6 +129,20 @@ def metering(folder: Path, _: Path) -> None:
             time.sleep(10)
             used = sum(os.times()[2:4]) + time.process_time() - before
         print(f"{sensor}: {used / 10:.2%} of one core")
+
+    detector, frames = lowhawk.Detector("aerial"), sorted((shared / "data" / "dac").glob("*.jpg"))[:150]
+
+    def seconds(sensor: str) -> float:
+        with lowhawk.EnergyMeter(sensor) as meter:
+            list(detector.stream(frames))
+        return meter.seconds
+
+    costs = []
+    for _ in range(60):
+        plain, metered, metered_again, plain_again = map(seconds, ("none", "hwmon", "hwmon", "none"))
+        costs.append(1 - (plain + plain_again) / (metered + metered_again))
+    error = 2 * statistics.stdev(costs) / len(costs) ** 0.5
+    print(f"FPS lost to hwmon, the most often polled: {statistics.fmean(costs):+.1%}, give or take {error:.1%}")
 
 
 def main() -> None:

@@ -75,9 +75,7 @@ def measured(name="auto", work=lambda: time.sleep(0.02)):
 
 def test_rapl_wraps(sysfs):
     sysfs(zone("intel-rapl:0", "package-0", 900_000))
-    meter = measured(
-        work=lambda: (time.sleep(0.02), sysfs(zone("intel-rapl:0", "package-0", 100_000)), time.sleep(0.02))
-    )
+    meter = measured(work=lambda: (time.sleep(0.02), sysfs(zone("intel-rapl:0", "package-0", 100_000))))
     assert (meter.joules, meter.sensor.method, meter.reason) == (pytest.approx(0.2), "counter", None)
 
 
@@ -249,7 +247,7 @@ def test_a_gpus_counter_adds_to_rapl_alone(gpu, sysfs):
     assert EnergyMeter(gpu=False).sensor is None
     sysfs(zone("intel-rapl:0", "package-0"))
     meter = measured(work=lambda: work(9000))
-    assert (meter.joules, meter.sensor.name) == (pytest.approx(8.5, rel=0.05), "rapl+nvml")
+    assert (meter.joules, meter.sensor.name) == (pytest.approx(8.5), "rapl+nvml")
     assert "was reset" in measured("nvml", lambda: work(5)).reason
     sysfs(orin(40, ("VDD_IN", 1000), ("VDD_SOC", 1)))
     assert EnergyMeter().sensor.name == "jetson"

@@ -170,6 +170,7 @@ REFUSALS = [
     ({"a.txt": f"0 {YOLO}" + " 0.2 0.3 2" * 17}, "seems to be a box with keypoints"),
     ({"a.txt": f"0 {YOLO} 17"}, "its rows end in track ids"),
     ({"comp4_det_test_cat.txt": "a 0.9 1 1 5 5"}, "is VOC's file for a class"),
+    ({"a.txt": f"0 {YOLO}", "a.yaml": "x: &x [1]\nnames: [*x, *x]"}, "uses YAML aliases"),
     ({"gt.txt": "99999999999,1,5,5,9,9"}, "frame is 99999999999. Number frames from 1, up to 2,000,000"),
 ]
 

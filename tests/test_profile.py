@@ -42,7 +42,7 @@ def test_information_is_the_mean_entropy_of_5x5_windows(seed, levels, x, y, side
         if y <= row < y + side and x <= column < x + side:
             shares = np.array(list(Counter(padded[row : row + 5, column : column + 5].ravel().tolist()).values())) / 25
             entropies.append(-(shares * np.log(shares)).sum() / np.log(25))
-    assert information(grey, (x, y, x + side, y + side)) == pytest.approx(
+    assert information(np.dstack([grey] * 3), (x, y, x + side, y + side)) == pytest.approx(
         np.mean(entropies), abs=1e-9 if side < 20 else 0.015
     )
 

@@ -39,7 +39,7 @@ class SharedMap(Generic[Item, Outcome]):
     def __enter__(self) -> SharedMap[Item, Outcome]:
         count = min(usable_cores() - 1, _MOST_HELPERS, len(self._items) // _FEWEST_ITEMS_EACH - 1)
         with contextlib.suppress(OSError, AttributeError):
-            if sys.platform == "linux" and count > 0 and len(os.listdir("/proc/self/task")) == 1:
+            if count > 0 and can_fork():
                 self._start(count)
         return self
 
@@ -59,8 +59,8 @@ class SharedMap(Generic[Item, Outcome]):
                 on_progress(at + 1)
         for helper, file in list(self._helpers.items()):
             with contextlib.suppress(OSError, ValueError, EOFError, pickle.UnpicklingError):
-                os.waitpid(helper, 0)
                 del self._helpers[helper]
+                os.waitpid(helper, 0)
                 with file, mmap.mmap(file.fileno(), 0) as written:
                     while True:
                         done.update([pickle.load(written)])
@@ -92,6 +92,10 @@ class SharedMap(Generic[Item, Outcome]):
             start = int.from_bytes(ticket, "big") * self._step
             for at in range(start, min(start + self._step, len(self._items))):
                 yield at, self._work(self._items[at])
+
+
+def can_fork() -> bool:
+    return sys.platform == "linux" and len(os.listdir("/proc/self/task") if os.path.isdir("/proc/self") else ()) == 1
 
 
 def map_shared(work: Callable[[Item], Outcome], items: Sequence[Item], at_once: int) -> list[Outcome]:

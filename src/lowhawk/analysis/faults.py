@@ -61,5 +61,5 @@ def _contradicting(shots: Sequence[Shot], likenesses: np.ndarray) -> Iterator[st
     for shot, own in zip(shots, likenesses, strict=True):
         if shot.size and not shot.number and (other := seen.setdefault(own.tobytes(), shot)) is not shot:
             boxes, others = sorted(shot.corners), sorted(other.corners)
-            if len(boxes) != len(others) or (boxes and paired_iou(boxes, others).min() < 0.5):
+            if boxes != others and (len(boxes) != len(others) or paired_iou(boxes, others).min() < 0.5):
                 yield f"{_place(shot)}: its picture is a copy of {other}, whose labels differ."

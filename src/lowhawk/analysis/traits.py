@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +22,7 @@ from lowhawk.data.dataset import Clip, labelled_frames
 from lowhawk.data.labels import Picture, Size, numbered
 from lowhawk.data.splits import table_groups
 from lowhawk.errors import DamagedInputError
+from lowhawk.forks import SharedMap, can_fork
 from lowhawk.media.pictures import Pixels
 from lowhawk.media.sources import Frame
 from lowhawk.objects import Ints
@@ -28,11 +31,16 @@ from lowhawk.skips import Skips
 from lowhawk.workers import ordered_map, usable_cores
 
 _BRIGHTNESS_WEIGHTS = np.array([[0.241, 0.691, 0.068]], np.float32)
+_PICTURES_AT_ONCE = 16
 _STRIP_PIXELS = 120_000
 _WINDOW = 5
 _MOST_WINDOWS = 400
 # The entropy of a window is the mean, over its pixels, of -log of the share that have the same grey.
 _SURPRISE = np.log(_WINDOW**2 / np.arange(256).clip(1)) / math.log(_WINDOW**2)
+
+
+_Measured = tuple[int, int | None, tuple[Size, float, list[float], np.ndarray] | str]
+"""A clip, a frame's number, and its size, brightness, objects' information and likeness, or why it has none."""
 
 
 class Shot(NamedTuple):
@@ -78,25 +86,32 @@ def measure_traits(clips: Sequence[Clip], table: Path | None, skips: Skips, prog
     keys = [(at, number) for at, clip in enumerate(clips) for number in clip.frames]
     subs = sub_categories(clips, table)
 
-    def measure(job: tuple[int, Frame]) -> tuple[int, Frame, tuple[Size, float, list[float], np.ndarray] | str]:
+    def measure(job: tuple[int, Frame]) -> _Measured:
         at, frame = job
         try:
             pixels = frame.load()
         except DamagedInputError as error:
-            return at, frame, str(error)
-        frame.content, grey = None, cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-        amounts = [information(grey, box) for box in clips[at].frames[frame.number].corners]
-        return at, frame, ((pixels.shape[1], pixels.shape[0]), brightness(pixels), amounts, likeness(grey))
+            return at, frame.number, str(error)
+        amounts = [information(pixels, box) for box in clips[at].frames[frame.number].corners]
+        return at, frame.number, ((pixels.shape[1], pixels.shape[0]), brightness(pixels), amounts, likeness(pixels))
 
     keep_freed_arrays()
     measured = {}
     jobs = ((at, frame) for at, clip in enumerate(clips) for frame in labelled_frames(clip))
-    for count, (at, frame, facts) in enumerate(ordered_map(measure, jobs, usable_cores()), 1):
-        progress.update("Profiling", count, len(keys))
-        if isinstance(facts, str):
-            skips.add(facts)
+    with _without_opencv_threads():
+        if can_fork() and not any(clip.file.is_video for clip in clips):  # Threads lose a tenth, waiting on each other.
+            pictures = list(jobs)
+            batches = [pictures[start : start + _PICTURES_AT_ONCE] for start in range(0, len(keys), _PICTURES_AT_ONCE)]
+            with SharedMap(lambda batch: list(map(measure, batch)), batches) as shared:
+                done = shared.outcomes(lambda count: progress.update("Profiling", count, len(batches)))
+            outcomes: Iterable[_Measured] = itertools.chain.from_iterable(done)
         else:
-            measured[at, frame.number] = facts
+            outcomes = _reporting(ordered_map(measure, jobs, usable_cores()), len(keys), progress)
+        for at, number, facts in outcomes:
+            if isinstance(facts, str):
+                skips.add(facts)
+            else:
+                measured[at, number] = facts
     skips.refuse_if(not measured, clips[0].file.root)
     blank = np.zeros_like(next(iter(measured.values()))[3])
     shots, rows = [], []
@@ -116,6 +131,23 @@ def measure_traits(clips: Sequence[Clip], table: Path | None, skips: Skips, prog
     )
 
 
+def _reporting(outcomes: Iterable[_Measured], total: int, progress: Progress) -> Iterator[_Measured]:
+    for count, outcome in enumerate(outcomes, 1):
+        progress.update("Profiling", count, total)
+        yield outcome
+
+
+@contextlib.contextmanager
+def _without_opencv_threads() -> Iterator[None]:
+    """Every core has a frame of its own already."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(before)
+
+
 def brightness(pixels: Pixels) -> float:
     """The mean of sqrt(0.241 r² + 0.691 g² + 0.068 b²), a strip at a time so that it stays in the cache."""
     rows, total = max(1, _STRIP_PIXELS // pixels.shape[1]), 0.0
@@ -126,12 +158,12 @@ def brightness(pixels: Pixels) -> float:
     return float(total / (pixels.shape[0] * pixels.shape[1]))
 
 
-def information(grey: np.ndarray, box: Corners) -> float:
+def information(pixels: Pixels, box: Corners) -> float:
     """The mean entropy of the 5x5 windows around the box's pixels, over the most that 25 pixels can have.
 
     A large box is sampled on an even grid. Past the frame's edge, its last pixel repeats.
     """
-    height, width = grey.shape
+    height, width = pixels.shape[:2]
     x1, y1, x2, y2 = (
         max(0, int(box[0])),
         max(0, int(box[1])),
@@ -141,7 +173,8 @@ def information(grey: np.ndarray, box: Corners) -> float:
     if x2 <= x1 or y2 <= y1:
         return math.nan
     step, reach = math.ceil(math.sqrt((x2 - x1) * (y2 - y1) / _MOST_WINDOWS)), _WINDOW // 2
-    part = grey[max(0, y1 - reach) : y2 + reach, max(0, x1 - reach) : x2 + reach]
+    around = pixels[max(0, y1 - reach) : y2 + reach, max(0, x1 - reach) : x2 + reach]
+    part = cv2.cvtColor(around, cv2.COLOR_RGB2GRAY)
     borders = max(0, reach - y1), max(0, y2 + reach - height), max(0, reach - x1), max(0, x2 + reach - width)
     part = cv2.copyMakeBorder(part, *borders, cv2.BORDER_REPLICATE) if any(borders) else part
     first_row, first_column = ((side - 1) % step // 2 for side in (y2 - y1, x2 - x1))

@@ -9,24 +9,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lowhawk.boxes import Floats
+from lowhawk.media.pictures import Pixels
 from lowhawk.objects import Bools, Ints
 
 Likenesses = NDArray[np.float32]
 
 TWIN_CORRELATION = 0.8
-_THUMBNAIL = (24, 14)
+_THUMBNAIL, _SAMPLES = (24, 14), 6
 _ALL_PAIRS_UP_TO, _BUCKET, _TREES = 12_000, 2000, 6
 _BLOCK = 1000
 
 
-def likeness(grey: np.ndarray) -> Likenesses:
-    """A tiny copy, whose dot product with another's is their correlation.
+def likeness(pixels: Pixels) -> Likenesses:
+    """A tiny grey copy, whose dot product with another's is their correlation.
 
     Its broad shading is taken out, as any two frames with sky above ground would otherwise be alike.
     """
-    while grey.shape[1] >= 8 * _THUMBNAIL[0] and grey.shape[0] >= 8 * _THUMBNAIL[1]:  # Halving is far quicker.
-        grey = cv2.resize(grey, (grey.shape[1] // 2, grey.shape[0] // 2))
-    small = cv2.resize(grey.astype(np.float32), _THUMBNAIL, interpolation=cv2.INTER_AREA)
+    samples = cv2.resize(pixels, (_SAMPLES * _THUMBNAIL[0], _SAMPLES * _THUMBNAIL[1]))
+    grey = cv2.cvtColor(samples, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    small = cv2.resize(grey, _THUMBNAIL, interpolation=cv2.INTER_AREA)
     detail = (small - cv2.GaussianBlur(small, (0, 0), 2, borderType=cv2.BORDER_REPLICATE)).ravel()
     detail -= detail.mean()
     if (length := float(np.sqrt(detail @ detail))) < 1e-2:  # All blank frames are twins.

@@ -22,6 +22,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if len(text := read_text(path)) > MEGABYTE:
         raise LowhawkError(f"{path}: is over the limit of 1 MB for YAML. Check the path.")
     try:
+        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text, yaml.BaseLoader)):
+            raise LowhawkError(f"{path}: uses YAML aliases (*name), which are not read. Write the values out.")
         content = yaml.load(text, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         raise LowhawkError(f"{path}: is not valid YAML ({' '.join(str(error).split())}). Repair it.") from error

@@ -15,6 +15,7 @@ from lowhawk.errors import LowhawkError
 from lowhawk.media.listing import PICTURE_SUFFIXES, NamedFile
 
 Value = TypeVar("Value")
+_DEEPEST = 16
 _KINDS_OF_FILE = ("images", "jpegimages", "labels", "annotations")
 
 
@@ -50,7 +51,7 @@ class NameIndex(Generic[Value]):
 
 
 def _ends(stem: str) -> list[str]:
-    *folders, base = stem.casefold().split("/")
+    *folders, base = stem.casefold().rsplit("/", _DEEPEST)
     parts = [*(folder for folder in folders if folder not in _KINDS_OF_FILE), base]
     return ["/".join(parts[start:]) for start in range(len(parts))]
 

@@ -16,7 +16,7 @@ from lowhawk.data.names import NameIndex, safe_stem, stem_of
 from lowhawk.errors import LowhawkError, OnFault, refuse
 from lowhawk.media.listing import NamedFile, list_files
 
-_FILE_FOR_EACH = ("voc", "labelme", "yolo", "text")
+_FILE_FOR_EACH = ("voc", "labelme", "yolo", "text", "label-pictures")
 
 
 def with_media(

@@ -16,7 +16,7 @@ from lowhawk.data.documents import first_bytes, read_xml
 from lowhawk.data.formats import open_images
 from lowhawk.data.formats.coco import read_coco
 from lowhawk.data.formats.coco_json import Content, parsing
-from lowhawk.data.formats.mot import read_mot
+from lowhawk.data.formats.mot import read_mot, read_sequences
 from lowhawk.data.formats.text import TextLayout, read_text_folder
 from lowhawk.data.labels import Labels, join, some
 from lowhawk.data.names import has_picture_suffix
@@ -163,10 +163,9 @@ def _read_folder(
         if len(chosen) != 1:
             raise LowhawkError(f"{path}: holds several label files ({some([file.name for file in whole])}). Give one.")
         return _read_file(chosen[0], how), how.split if len(whole) == 1 else None
-    parts = [
-        with_media(read_mot(label.path, video.name, is_truth=how.is_truth), [video])
-        for video, label in pair_videos(videos, texts + csv).items()
-    ]
+    paired = pair_videos(videos, texts + csv)
+    parts = read_sequences({video.name: label.path for video, label in paired.items()}, is_truth=how.is_truth)
+    parts = [with_media(part, [video]) for part, video in zip(parts, paired, strict=True)]
     if is_voc or is_labelme:
         from lowhawk.data.formats import labelme, voc
 
@@ -179,7 +178,7 @@ def _read_folder(
             pictures = [file for file in pictures if file.path.stem not in broken]
         parts.insert(0, with_media(labels, pictures, how.on_fault))
     elif not videos and (sequences := layouts.mot_sequences(texts, how.is_truth, _looks_like_mot)):
-        parts = [read_mot(file.path, name, is_truth=how.is_truth) for name, file in sequences.items()]
+        parts = read_sequences({name: file.path for name, file in sequences.items()}, is_truth=how.is_truth)
         parts = [with_media(join(path, parts), pictures)]
     elif texts and not videos:
         parts = [_read_texts(path, texts, pictures, how, names)]

@@ -27,6 +27,8 @@ _FIRST_READINGS = 3
 class CommandSensor(Sensor):
     """The command prints a line for each reading. If it ends, it is run again. No shell is involved."""
 
+    is_polled = False
+
     def __init__(self, command: str) -> None:
         try:
             self._arguments = shlex.split(command)
@@ -55,9 +57,6 @@ class CommandSensor(Sensor):
         self._reader = threading.Thread(target=self._follow, args=(trace,), name="lowhawk-meter-command", daemon=True)
         self._reader.start()
         self._wait(trace, lambda: math.isfinite(trace.last_time))
-
-    def sample(self, trace: Trace) -> None:
-        """Readings come by themselves."""
 
     def stop(self, trace: Trace) -> None:
         end = time.perf_counter()

@@ -33,6 +33,8 @@ _EARLIEST = 1e9  # Unix time in 2001. A smaller number counts from some other mo
 class LogSensor(Sensor):
     """The log is read when the run ends, and placed by its timestamps. So it must keep this machine's time."""
 
+    is_polled = False
+
     def __init__(self, path: str) -> None:
         self._path = Path(path)
         times, _, info = self._read_log()
@@ -43,9 +45,6 @@ class LogSensor(Sensor):
                 "Start the logger first, and check its clock and time zone."
             )
         super().__init__(info, float, poll_seconds=math.inf)
-
-    def sample(self, trace: Trace) -> None:
-        """Readings come by themselves."""
 
     def stop(self, trace: Trace) -> None:
         end, offset = time.time(), time.perf_counter() - time.time()

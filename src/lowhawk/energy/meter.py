@@ -40,7 +40,7 @@ class EnergyMeter:
         self.seconds: float | None = None
         self.joules: float | None = None
         self.watts: float | None = None
-        self._lock, self._ended = threading.Lock(), threading.Event()
+        self._lock, self._ended = threading.RLock(), threading.Event()
         self._poller: threading.Thread | None = None
 
     def __enter__(self) -> EnergyMeter:
@@ -71,9 +71,14 @@ class EnergyMeter:
         """Take a reading, and return the time for `over`. The reading's own time falls outside the span."""
         if any(sensor.info.name == "nvml" for sensor in self._sensors):
             wait_for_gpus()
-        before = time.perf_counter()
-        self._each(lambda sensor, trace: sensor.sample(trace))
-        return time.perf_counter() if starts else before
+        with self._lock:
+            before = time.perf_counter()
+            self._each(lambda sensor, trace: sensor.sample(trace))
+            at = time.perf_counter() if starts else before
+            for sensor, trace in zip(self._sensors, self._traces, strict=True):
+                if sensor.is_polled and not trace.failure:  # A counter's span is then the difference of two readings.
+                    trace.date_last(at)
+        return at
 
     def over(self, spans: Iterable[Span]) -> tuple[float | None, str | None]:
         """Once the block has ended: the joules of some of its parts together, or None and the reason."""

@@ -51,6 +51,9 @@ class Trace:
         self._values.append(value)
         self._times.append(time.perf_counter() if at is None else at)
 
+    def date_last(self, at: float) -> None:
+        self._times[-1] = at
+
     @property
     def last_time(self) -> float:
         return self._times[-1] if self._times else -np.inf
@@ -78,8 +81,10 @@ class Trace:
 class Sensor:
     """One that is polled. `read` gives watts, or for a counter the joules since some moment.
 
-    Sensors that deliver readings by themselves override `start`, `sample` and `stop`.
+    Sensors that deliver readings by themselves are not polled, and override `start` and `stop`.
     """
+
+    is_polled = True
 
     def __init__(self, info: SensorInfo, read: Callable[[], float], poll_seconds: float | None = None) -> None:
         self.info, self._read, self.poll_seconds = info, read, poll_seconds or info.period_seconds
@@ -88,6 +93,8 @@ class Sensor:
         """Begin, so that the trace has a reading from before now."""
 
     def sample(self, trace: Trace) -> None:
+        if not self.is_polled:
+            return
         if (value := self._read()) < 0:
             raise SensorError(f"{self.info.name}: read {value:g}, which is below 0. Check the sensor.")
         trace.add(value)

@@ -12,13 +12,13 @@ from lowhawk.data.labels import numbered
 from lowhawk.errors import LowhawkError
 from lowhawk.metrics.ap import ApScore, ApScoring
 from lowhawk.metrics.bootstrap import Resampling
-from lowhawk.metrics.matching import match
+from lowhawk.metrics.matching import MAX_CLASSES, match
 from lowhawk.metrics.operating import Goal
 from lowhawk.metrics.rules import Rules
 from lowhawk.objects import Objects
 from lowhawk.progress import SILENT
 
-MAX_PICTURES, MAX_CLASSES = 50_000_000, 100_000
+MAX_PICTURES = 50_000_000
 _SAMPLE = 2000
 Given = Objects | Sequence[Boxes]
 

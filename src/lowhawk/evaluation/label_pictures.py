@@ -26,7 +26,7 @@ def read_label_pictures(
     if choice.only or choice.renames:
         raise LowhawkError("--class and --rename have no meaning under the semantic protocol. Leave them out.")
     ignored = choice.ignored
-    labels = from_shapes(truth, "labelme", [(Picture(file.name, file.path), []) for file in list_media(truth)])
+    labels = from_shapes(truth, "label-pictures", [(Picture(file.name, file.path), []) for file in list_media(truth)])
     sides = [_paired(labels, path) for path in results]
 
     def count(at: int) -> list[Ints]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lowhawk.data.dataset import Clip
+from lowhawk.data.documents import first_bytes
 from lowhawk.data.formats.voc import write_contest_results, write_each_contest_result
 from lowhawk.data.labels import Picture, Shape, from_shapes
 from lowhawk.errors import LowhawkError
@@ -29,6 +30,8 @@ def xml_path(given: Path | None, out: Path | None, rules: ContestRules, inputs: 
         )
     if rules.results == "one":
         check_output(path, ".xml", inputs)
+        if path.is_file() and b"<results" not in first_bytes(path):
+            raise LowhawkError(f"{path}: is there already, and holds no earlier results. Give --xml another name.")
     elif path.exists() and not (path / _MARKER).exists() and (not path.is_dir() or any(path.iterdir())):
         raise LowhawkError(f"{path}: is there already, and holds no earlier results. Give --xml a new folder.")
     else:

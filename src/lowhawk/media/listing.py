@@ -32,7 +32,8 @@ class NamedFile(NamedTuple):
 
     @property
     def suffix(self) -> str:
-        return os.path.splitext(self.name)[1].lower()
+        stem, dot, end = self.name.rpartition(".")
+        return dot + end.lower() if stem and stem[-1] != "/" and "/" not in end else ""
 
     @property
     def is_video(self) -> bool:
@@ -40,7 +41,8 @@ class NamedFile(NamedTuple):
 
     @property
     def is_media(self) -> bool:
-        return self.is_video or (self.suffix in PICTURE_SUFFIXES and not self.name.endswith(DRAWN_SUFFIX))
+        suffix = self.suffix
+        return suffix in VIDEO_SUFFIXES or (suffix in PICTURE_SUFFIXES and not self.name.endswith(DRAWN_SUFFIX))
 
 
 def list_files(path: Path) -> list[NamedFile]:

@@ -188,7 +188,7 @@ class ApScoring:
         """Each size with a few thresholds at a time, so that their arrays fit the cache."""
         count = len(self._rules.thresholds)
         for size, ranking in enumerate(self._sizes):
-            step = math.ceil(_CACHED_CANDIDATES / (len(ranking.rows) + 1))
+            step = math.ceil(_CACHED_CANDIDATES / (len(ranking.rows) + 101 * self.matches.classes + 1))
             yield from ((size, range(start, min(start + step, count))) for start in range(0, count, step))
 
     def _figures_at(self, size: int, thresholds: range) -> dict[str, Floats]:

@@ -15,12 +15,14 @@ from numpy.typing import NDArray
 
 from lowhawk.allocator import keep_freed_arrays
 from lowhawk.boxes import Floats
+from lowhawk.errors import LowhawkError
 from lowhawk.metrics.ordering import ranked, run_starts, spans
 from lowhawk.metrics.overlaps import Pairs, overlaps, shards
 from lowhawk.metrics.rules import Rules, extended
 from lowhawk.objects import Bools, Ints, Kind, Objects
 from lowhawk.workers import run_all
 
+MAX_CLASSES = 25_000
 _FEW_PAIRS = 100
 _LEAST_PROGRESS = 0.05
 _HIGHEST_THRESHOLD = 1 - 1e-10  # Rounding can keep the IoU of equal boxes just under 1.
@@ -68,6 +70,8 @@ class Matches:
 
 def match(truth: Objects, found: Objects, rules: Rules, pictures: int, classes: int) -> Matches:
     """Match in order of falling score, within each picture and class. Both are numbered from 0."""
+    if classes > MAX_CLASSES:
+        raise LowhawkError(f"There are {classes:,} classes, over the limit of {MAX_CLASSES:,}. Check the class column.")
     keep_freed_arrays()
     truth, found = (_prepared(side, rules) for side in (_with_regions_for_each_class(truth, classes), found))
     counts = truth.kinds <= (Kind.DIFFICULT if rules.counts_difficult else Kind.PLAIN)

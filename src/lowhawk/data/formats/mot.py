@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -67,6 +67,16 @@ def read_mot(path: Path, video: str, *, is_truth: bool | None) -> Labels:
     if (is_dropped := is_flagged & ~is_distractor).any():
         result = result.keeping(~is_dropped).noting(f"{path}: left out {counted(is_dropped.sum(), 'row')} flagged 0.")
     return result
+
+
+def read_sequences(files: Mapping[str, Path], *, is_truth: bool | None) -> list[Labels]:
+    """Each video's file, by its name. A single row can stand for many empty frames, so the limit is on all together."""
+    parts, count = [], 0
+    for video, path in files.items():
+        parts.append(read_mot(path, video, is_truth=is_truth))
+        if (count := count + len(parts[-1].pictures)) > MAX_FRAMES:
+            raise LowhawkError(f"{path}: brings the frames past the limit of {MAX_FRAMES:,}. Give fewer videos.")
+    return parts
 
 
 def _table(path: Path) -> tuple[Floats, Sequence[int], bool, int]:
