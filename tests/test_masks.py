@@ -10,7 +10,7 @@ from PIL import Image
 from pycocotools import mask
 
 from lowhawk import LowhawkError
-from lowhawk.masks import encode
+from lowhawk.masks import are_whole
 
 TRIANGLE = [[10, 10, 90, 10, 10, 90]]
 CVAT = '<annotations><image name="p1.jpg" {}>{}</image></annotations>'
@@ -48,10 +48,17 @@ def test_cvat_runs_go_along_rows(evaluate):
     assert evaluate({"a.xml": truth}, found, masks=True).ap == 1
 
 
-@given(st.integers(0, 999), st.integers(1, 300), st.sampled_from([0, 0.001, 0.5, 1]))
-def test_checking_run_lengths_keeps_them(seed, side, share):
-    rle = mask.encode(np.asfortranarray(np.random.default_rng(seed).random((side, 40)) < share, np.uint8))
-    assert encode(rle | {"counts": rle["counts"].decode()}, (40, side)) == rle
+@given(st.lists(st.tuples(st.integers(1, 300), st.sampled_from([0, 0.001, 0.5, 1]), st.binary(max_size=3)), min_size=1))
+def test_only_whole_run_lengths_pass_whatever_their_neighbours(cases):
+    rng = np.random.default_rng(0)
+    masks = [mask.encode(np.asfortranarray(rng.random((side, 40)) < share, np.uint8)) for side, share, _ in cases]
+    assert are_whole(masks).all()
+    broken = [
+        own | {"counts": own["counts"] + tail + b"o"} if tail else own
+        for own, (*_, tail) in zip(masks, cases, strict=True)
+    ]
+    assert are_whole(broken).tolist() == [not tail for *_, tail in cases]
+    assert not are_whole([own | {"size": [own["size"][0], 41]} for own in masks]).any()
 
 
 @pytest.mark.parametrize(
@@ -61,7 +68,7 @@ def test_checking_run_lengths_keeps_them(seed, side, share):
         ([[1, 2, 3]], "has a broken polygon"),
         ([[0, 0, 1e15, 0, 5, 5]], "has a polygon that is not finite, or over"),
         ({"size": [480, 640], "counts": "é"}, "has broken run lengths"),
-        ({"size": [480, 640], "counts": "11o"}, "has broken run lengths"),
+        ({"size": [480, 640], "counts": "11o"}, "has run lengths that don't fill"),
         ({"size": [480, 640], "counts": "123"}, "has run lengths that don't fill"),
         ({"size": [640, 480], "counts": [640 * 480]}, "has a 480x640 mask in a 640x480 picture"),
     ],

@@ -84,6 +84,7 @@ def test_tables_as_spreadsheets_save_them(ranked, text):
         (TABLE + "C,0.6,,5", "line 4: iou or fps is missing"),
         (TABLE + "C,0.6,5,0", "line 4: energy and frames must be above 0"),
         (TABLE + "C,0.6,fast,5", "line 4: fps is 'fast'"),
+        (TABLE + "C,0.6,1e308,5", "line 4: a figure is beyond"),
         (TABLE + "A,0.6,5,5", "line 4: the team 'A' is in"),
         ("team;iou;fps;joules\nA;1;20;1,500", "line 2: joules is '1,500'"),
     ],

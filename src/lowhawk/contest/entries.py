@@ -33,6 +33,7 @@ _HEADINGS = {
     "milliwatts": ("milliwatts", "power mw"),
     "frames": ("frames",),
 }
+_LEAST, _MOST = 1e-9, 1e12
 _UNMEASURED = ("", "-", "n/a", "na", "null", "none")
 
 
@@ -88,13 +89,13 @@ def read_entries(paths: Sequence[Path], rules: ContestRules) -> tuple[list[Entry
 def entry_of(record: RunRecord, name: str, source: Path, rules: ContestRules) -> Entry:
     """IoU is taken afresh from the boxes, as the rules' pixels may differ from the run's."""
     run, table = record.run, record.per_frame
-    if not (
-        0 <= run.iou <= 1 and 0 < run.fps < math.inf and (run.mj_per_frame is None or 0 < run.mj_per_frame < math.inf)
-    ):
+    if not (0 <= run.iou <= 1 and all(_LEAST < own < _MOST for own in (run.fps, run.mj_per_frame) if own is not None)):
         raise LowhawkError(f"{source}: its iou, fps or energy is out of range. Run `lowhawk bench` again.")
     joules = run.mj_per_frame and run.mj_per_frame / 1000 * rules.frames
     if table is None:
         return Entry(run.name or name, str(source), run.iou, run.fps, joules, run)
+    if fault := next((own for side in table.objects() for own in side.faults()), None):
+        raise LowhawkError(f"{source}: {fault[1]}")
     order = table.order()
     boxes = table.corners()[order]
     ious = frame_ious(table.target_corners()[order], boxes, rules.pixels)
@@ -118,15 +119,16 @@ def _read_results_table(path: Path, rules: ContestRules) -> list[Entry]:
     iou, fps, joules, watts, milliwatts, frames = _columns(table, [headings[key] for key in list(_HEADINGS)[1:]]).T
     if "%" in (headings["iou"] or "") and not any("%" in cell for cell in table.column(headings["iou"])):
         iou = iou / 100
+    figures = np.array([fps, joules, watts, milliwatts, frames])
+    is_wild = (figures > _MOST) | ((figures > 0) & (figures < _LEAST))
     faults = {
         "the team has no name. Add it, or remove the row": np.array([not team for team in teams], bool),
+        f"a figure is beyond {_LEAST:g} to {_MOST:g}. Correct it": is_wild.any(0),
         "iou or fps is missing. Add it, or remove the row": np.isnan(iou + fps),
         "frames is missing. Add it": np.isnan(frames) & ~np.isnan(joules) & bool(headings["frames"]),
         "iou must be from 0 to 1, or have a % sign": ~((iou >= 0) & (iou <= 1)),
         "fps must be above 0": ~(fps > 0),
-        "energy and frames must be above 0, or blank if not measured": (
-            np.array([joules, watts, milliwatts, frames]) <= 0
-        ).any(0),
+        "energy and frames must be above 0, or blank if not measured": (figures[1:] <= 0).any(0),
     }
     for cause, is_wrong in faults.items():
         if is_wrong.any():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
@@ -15,6 +16,7 @@ from lowhawk.errors import LowhawkError
 from lowhawk.media.listing import PICTURE_SUFFIXES, NamedFile
 
 Value = TypeVar("Value")
+_UNWRITABLE = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # The other surrogates stand for bytes of real names.
 _DEEPEST = 16
 _KINDS_OF_FILE = ("images", "jpegimages", "labels", "annotations")
 
@@ -68,7 +70,9 @@ def picture_name(label_name: str, stated: str | None = None) -> str:
 
 def safe_stem(name: str) -> str:
     """A stem that stays inside the folder that it is written to."""
-    return "/".join(part for part in stem_of(name).replace("\0", "").split("/") if part.strip(".") and ":" not in part)
+    return "/".join(
+        part for part in _UNWRITABLE.sub("", stem_of(name)).split("/") if part.strip(".") and ":" not in part
+    )
 
 
 def output_stems(labels: Labels) -> list[str]:

@@ -149,24 +149,26 @@ def _plausible(results: Labels, truth: Labels) -> Labels:
 
 def _with_masks(labels: Labels) -> Labels:
     """With checked run lengths for outlines. A region without an outline is its whole box."""
-    from lowhawk.masks import encode, mask_area, mask_corners
+    from lowhawk.masks import UNFILLED, are_whole, encode, mask_areas, mask_corners
 
     objects, masks = labels.objects, []
-    corners, areas = objects.xyxy.copy(), objects.areas.copy()
+    corners, areas = objects.xyxy.copy(), objects.areas
     sizes = [picture.size for picture in labels.pictures]
     for row, at in enumerate(objects.pictures.tolist()):
-        outline, (x1, y1, x2, y2) = None if objects.masks is None else objects.masks[row], corners[row].tolist()
+        outline = None if objects.masks is None else objects.masks[row]
         if not outline and objects.kinds[row] == Kind.REGION:
-            outline = [[x1, y1, x2, y1, x2, y2, x1, y2]]
+            outline = [corners[row, [0, 1, 2, 1, 2, 3, 0, 3]].tolist()]
         try:
             masks.append(mask := encode(outline, sizes[at]))
         except ValueError as cause:
             raise LowhawkError(f"{labels.place(row)}: {cause}.") from None
         sizes[at] = mask["size"][1], mask["size"][0]
-        if not labels.has_areas:
-            areas[row] = mask_area(mask)
-        if not corners[row].any():
-            corners[row] = mask_corners(mask)
+    if masks and not (is_whole := are_whole(masks)).all():
+        raise LowhawkError(f"{labels.place(int(is_whole.argmin()))}: {UNFILLED}.")
+    if masks and not labels.has_areas:
+        areas = mask_areas(masks)
+    if boxless := np.flatnonzero(~corners.any(1)).tolist():
+        corners[boxless] = mask_corners([masks[row] for row in boxless])
     pictures = [picture._replace(size=size) for picture, size in zip(labels.pictures, sizes, strict=True)]
     return labels.replace(
         pictures=pictures, objects=objects.replace(xyxy=corners, areas=areas, masks=outline_column(masks))

@@ -107,8 +107,8 @@ class FrameTable(msgspec.Struct, frozen=True):
     def objects(self) -> tuple[Objects, Objects]:
         """The targets and the boxes, each frame being a picture."""
         rows = [row for row, box in enumerate(self.boxes) if box]
-        found = Objects.of(xyxy=[box for box in self.boxes if box], pictures=rows)
-        return Objects.of(xyxy=self.targets, pictures=range(len(self.targets))), found
+        found = Objects.of(xyxy=_array([box for box in self.boxes if box]), pictures=rows)
+        return Objects.of(xyxy=self.target_corners(), pictures=np.arange(len(self.targets))), found
 
     def corners(self) -> Floats:
         """The boxes, with NaN for none."""

@@ -16,6 +16,7 @@ MAX_PAIRS = 30_000_000
 _SHARD_ROWS = 70_000
 _BATCH_PAIRS = 50_000
 _COLUMNS_PER_ROW = 4
+_SAMPLE = 2000
 
 
 class Pairs(NamedTuple):
@@ -68,10 +69,17 @@ def overlaps(first: Objects, first_groups: Ints, second: Objects, second_groups:
 def _box_pairs(first: Objects, rows: Ints, runs: Ints, second: Objects, bounds: Ints, least: float) -> Iterator[Pairs]:
     """Put the centres of each group of `second` on a grid, and look only in the cells near each box of `first`."""
     counts = np.diff(bounds) * (np.bincount(runs, minlength=len(bounds) - 1) > 0)
-    heights = np.ceil(0.8 * np.sqrt(counts)).astype(np.int64)
-    bases = totals(_COLUMNS_PER_ROW * heights**2)
     corners = first.xyxy.take(rows, 0).T.copy()
-    low, extent = corners[:2].min(1), (corners[2:].max(1) - corners[:2].min(1)).clip(1e-9)
+    # A few boxes far from the rest must not stretch the grid. They go to the cells at its edge.
+    sample = np.sort(corners[:, :: len(rows) // _SAMPLE + 1])
+    stray = sample.shape[1] // 100
+    low, extent = sample[:2, stray], (sample[2:, -1 - stray] - sample[:2, stray]).clip(1e-9)
+    # Nor are its rows much thinner than the boxes, each of which is looked up in every row that it reaches.
+    sides = np.ceil(0.8 * np.sqrt(counts)).astype(np.int64)
+    thinnest = max(float((corners[3] - corners[1]).clip(max=extent[1]).mean()) / 2, 1e-6 * extent[1])
+    heights = np.minimum(sides, int(extent[1] / thinnest))
+    widths = _COLUMNS_PER_ROW * sides**2 // heights.clip(1)
+    bases = totals(widths * heights)
 
     def cell(doubled: Floats, axis: int, cells: Ints) -> Ints:
         share = ((doubled - 2 * low[axis]) / (2 * extent[axis])).clip(0, 1 - 1e-9)
@@ -79,7 +87,7 @@ def _box_pairs(first: Objects, rows: Ints, runs: Ints, second: Objects, bounds: 
 
     others, their_runs = spans(bounds[:-1], counts), np.repeat(np.arange(len(counts)), counts)
     theirs, height = second.xyxy.take(others, 0).T, heights.take(their_runs)
-    width = _COLUMNS_PER_ROW * height
+    width = widths.take(their_runs)
     cells = bases.take(their_runs) + cell(theirs[1] + theirs[3], 1, height) * width
     cells += cell(theirs[0] + theirs[2], 0, width)
     others = others.take(ranked(cells))
@@ -89,7 +97,7 @@ def _box_pairs(first: Objects, rows: Ints, runs: Ints, second: Objects, bounds: 
     # The farthest centre that can reach `least` is that of a box 1 / least times as long, flush with one side.
     reach = (corners[2:] - corners[:2]) * (max(1, (1 - least) / least) + 1e-6)
     centres, height = corners[:2] + corners[2:], heights.take(runs)
-    width = _COLUMNS_PER_ROW * height
+    width = widths.take(runs)
     left, right = (cell(centres[0] + side * reach[0], 0, width) for side in (-1, 1))
     top, bottom = (cell(centres[1] + side * reach[1], 1, height) for side in (-1, 1))
     strips = np.repeat(np.arange(len(rows)), bottom - top + 1)

@@ -23,7 +23,7 @@ class Axis:
         low, high = min(values), max(values)
         if low > 0 and high > 10 * low:
             return cls(label, low / 1.4, high * 1.4, is_log=True)
-        margin = 0.1 * (high - low or abs(high) or 1)
+        margin = max(0.1 * (high - low or abs(high) or 1), 1e-6 * high, 1e-12)
         return cls(label, max(0, low - margin), high + margin)
 
     def at(self, value: float) -> float:

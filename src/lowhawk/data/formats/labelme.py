@@ -54,7 +54,7 @@ def _read_file(file: NamedFile) -> tuple[Picture, list[Shape]]:
     origin = file.path
     try:
         document = msgspec.convert(read_json(origin), _Document, strict=False)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise LowhawkError(f"{origin}: is no LabelMe file ({error}). Repair it, or move it out.") from error
     shapes: dict[object, Shape] = {}
     for index, entry in enumerate(document.shapes, 1):

@@ -93,7 +93,7 @@ def write_contest_results(
     """The one file of the contests from 2020. What was not measured is left out."""
     root = Element("results")
     _add(root, **{tag: value for tag, value in (("runtime", seconds), ("energy", joules)) if value is not None})
-    root.extend(element for _, element in _best_boxes(labels, "image"))
+    root.extend([element for _, element in _best_boxes(labels, "image")])
     return {"results.xml": xml_bytes(root)}
 
 
