@@ -17,6 +17,10 @@ PathLike = str | os.PathLike[str]
 MEGABYTE = 1_000_000
 
 
+def as_paths(given: PathLike | Iterable[PathLike]) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
+
+
 def optional_path(path: PathLike | None) -> Path | None:
     return None if path is None else Path(path)
 

@@ -98,8 +98,14 @@ def can_fork() -> bool:
     return sys.platform == "linux" and len(os.listdir("/proc/self/task") if os.path.isdir("/proc/self") else ()) == 1
 
 
-def map_shared(work: Callable[[Item], Outcome], items: Sequence[Item], at_once: int) -> list[Outcome]:
-    """The outcomes of many small items, which are handed out `at_once`."""
+def map_shared(
+    work: Callable[[Item], Outcome],
+    items: Sequence[Item],
+    at_once: int,
+    on_progress: Callable[[int, int], None] = lambda *_: None,
+) -> list[Outcome]:
+    """The outcomes of many small items, which are handed out `at_once`. `on_progress` hears of batches done and due."""
     batches = [items[start : start + at_once] for start in range(0, len(items), at_once)]
     with SharedMap(lambda batch: list(map(work, batch)), batches) as shared:
-        return [outcome for batch in shared.outcomes() for outcome in batch]
+        done = shared.outcomes(lambda count: on_progress(count, len(batches)))
+    return [outcome for batch in done for outcome in batch]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,7 +21,7 @@ from lowhawk.data.dataset import Clip, labelled_frames
 from lowhawk.data.labels import Picture, Size, numbered
 from lowhawk.data.splits import table_groups
 from lowhawk.errors import DamagedInputError
-from lowhawk.forks import SharedMap, can_fork
+from lowhawk.forks import can_fork, map_shared
 from lowhawk.media.pictures import Pixels
 from lowhawk.media.sources import Frame
 from lowhawk.objects import Ints
@@ -65,7 +64,6 @@ class Traits:
     Attributes:
         likenesses: A row for each shot, by which its near twins are found.
         shots_of: Each object's shot.
-        sub_categories: From the user's table, or else the class, video or folder, whichever first tells objects apart.
         size_ratios: The box's area over the frame's.
         brightness: The frame's, from 0 to 255.
         information: The object's mean entropy, from 0 to 1.
@@ -74,7 +72,6 @@ class Traits:
     shots: Sequence[Shot]
     likenesses: NDArray[np.float32]
     shots_of: Ints
-    sub_categories: Sequence[str]
     categories: Sequence[str]
     size_ratios: Floats
     brightness: Floats
@@ -100,11 +97,9 @@ def measure_traits(clips: Sequence[Clip], table: Path | None, skips: Skips, prog
     jobs = ((at, frame) for at, clip in enumerate(clips) for frame in labelled_frames(clip))
     with _without_opencv_threads():
         if can_fork() and not any(clip.file.is_video for clip in clips):  # Threads lose a tenth, waiting on each other.
-            pictures = list(jobs)
-            batches = [pictures[start : start + _PICTURES_AT_ONCE] for start in range(0, len(keys), _PICTURES_AT_ONCE)]
-            with SharedMap(lambda batch: list(map(measure, batch)), batches) as shared:
-                done = shared.outcomes(lambda count: progress.update("Profiling", count, len(batches)))
-            outcomes: Iterable[_Measured] = itertools.chain.from_iterable(done)
+            outcomes: Iterable[_Measured] = map_shared(
+                measure, list(jobs), _PICTURES_AT_ONCE, lambda done, total: progress.update("Profiling", done, total)
+            )
         else:
             outcomes = _reporting(ordered_map(measure, jobs, usable_cores()), len(keys), progress)
         for at, number, facts in outcomes:
@@ -126,9 +121,7 @@ def measure_traits(clips: Sequence[Clip], table: Path | None, skips: Skips, prog
         ]
     columns = np.array(rows).reshape(-1, 4).T
     likenesses = np.array([measured[key][3] if key in measured else blank for key in keys])
-    return Traits(
-        shots, likenesses, columns[0].astype(np.int64), subs, subs if table else categories_of(subs), *columns[1:]
-    )
+    return Traits(shots, likenesses, columns[0].astype(np.int64), subs if table else categories_of(subs), *columns[1:])
 
 
 def _reporting(outcomes: Iterable[_Measured], total: int, progress: Progress) -> Iterator[_Measured]:
@@ -187,7 +180,7 @@ def information(pixels: Pixels, box: Corners) -> float:
 
 
 def sub_categories(clips: Sequence[Clip], table: Path | None) -> list[str]:
-    """For each object."""
+    """For each object: from the table, or else its class, video or folder, whichever first tells objects apart."""
 
     def of_objects(name_of: Callable[[int, str], str]) -> list[str]:
         return [

@@ -79,7 +79,7 @@ def _products(likenesses: Likenesses, rows: Ints, columns: Ints) -> Iterator[tup
 def _buckets(likenesses: Likenesses) -> Iterator[Ints]:
     """Sets of frames to compare in full: all of a small data set, or else the leaves of a few random trees.
 
-    Each tree halves the frames again and again, along the line between two of them. Twins are seldom parted in all.
+    Each tree halves the frames again and again, along a line on which they differ much. Twins are seldom parted in all.
     """
     everything, rng = np.arange(len(likenesses)), np.random.default_rng(0)
     if len(likenesses) <= _ALL_PAIRS_UP_TO:

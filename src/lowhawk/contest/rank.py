@@ -15,7 +15,7 @@ from lowhawk.contest.ranking import CONFIDENCE, ROUNDS, Ranking, rank_entries
 from lowhawk.data.labels import Picture
 from lowhawk.data.splits import groups_of
 from lowhawk.errors import LowhawkError
-from lowhawk.files import PathLike, check_output, optional_path
+from lowhawk.files import PathLike, as_paths, check_output, optional_path
 from lowhawk.measure.record import FrameTable
 from lowhawk.measure.rules import find_rules
 from lowhawk.metrics.bootstrap import Resampling
@@ -51,7 +51,7 @@ def rank(
         ignore_energy: Rank by IoU after the FPS penalty.
         report: An HTML file to write. `csv` is for the leaderboard.
     """
-    paths, contest = _paths(entries), find_rules(rules)
+    paths, contest = as_paths(entries), find_rules(rules)
     settings = Resampling(bootstrap, confidence, seed)
     for output, suffix in ((report, ".html"), (csv, ".csv")):
         if output is not None:
@@ -68,7 +68,7 @@ def rank(
         by_team = {entry.team: entry for entry in read if entry.ious is not None}
         ordered = [by_team[own.team] for own in ranking.entries if own.team in by_team]
         try:
-            analysis = _analysis(ordered, _paths(data or ()), optional_path(categories), progress)
+            analysis = _analysis(ordered, as_paths(data or ()), optional_path(categories), progress)
         except _NoDataError as error:
             if data or categories:
                 raise
@@ -97,10 +97,6 @@ def frame_groups(frames: FrameTable, groups: str | None) -> tuple[Ints, str]:
     pictures = [Picture(name, origin, frame=number) for name, number in zip(frames.files, frames.numbers, strict=True)]
     numbers, unit = groups_of(pictures, groups)
     return numbers[frames.order()], "frames" if unit == "pictures" else unit
-
-
-def _paths(given: PathLike | Iterable[PathLike]) -> list[Path]:
-    return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
 
 
 class _NoDataError(LowhawkError):

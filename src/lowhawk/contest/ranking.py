@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,7 @@ from lowhawk.pages.charts import pareto_front
 
 if TYPE_CHECKING:
     from lowhawk.analysis.accuracy import SliceAccuracy
+    from lowhawk.measure.record import BenchRun
 
 ROUNDS, CONFIDENCE = 20_000, 0.999
 
@@ -149,8 +150,8 @@ def _significance(
 
 
 def _notes(entries: Sequence[Entry], rules: ContestRules, ignore_energy: bool) -> Iterator[str]:
-    def teams(is_meant: object) -> str:
-        return some([entry.team for entry in entries if entry.run and is_meant(entry.run)])  # type: ignore[operator]
+    def teams(is_meant: Callable[[BenchRun], object]) -> str:
+        return some([entry.team for entry in entries if entry.run and is_meant(entry.run)])
 
     if (
         (lacking := [entry.team for entry in entries if entry.joules is None])

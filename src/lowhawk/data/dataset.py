@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,7 @@ from lowhawk.data.reading import Reading, read_labels
 from lowhawk.data.same_classes import with_regions
 from lowhawk.data.targets import check_target
 from lowhawk.errors import DamagedInputError, LowhawkError, OnFault, refuse
-from lowhawk.files import PathLike
+from lowhawk.files import PathLike, as_paths
 from lowhawk.media.listing import NamedFile, natural_order
 from lowhawk.media.sources import Frame, frames
 from lowhawk.objects import Kind
@@ -69,7 +68,7 @@ class Clip:
 
 
 def data_paths(data: Data) -> list[Path]:
-    if not (paths := [Path(data)] if isinstance(data, str | os.PathLike) else list(map(Path, data))):
+    if not (paths := as_paths(data)):
         raise LowhawkError("No data was given. Name a folder of labelled pictures or videos.")
     return paths
 

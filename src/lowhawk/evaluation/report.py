@@ -119,15 +119,15 @@ def _worst_pictures(scoring: ApScoring, truth: Labels) -> Iterator[Tile]:
     tp, fp, truths = operation.by_picture
     is_missed = matches.counted
     is_missed[matches.partners[operation.true]] = False
-    errors = fp + truths - tp
+    errors, names = fp + truths - tp, dict(enumerate(scoring.class_names))
     for at in np.argsort(-errors, kind="stable")[: min(_WORST, np.count_nonzero(errors))].tolist():
         own = matches.truth.pictures == at
         true, false = (rows[matches.found.pictures[rows] == at] for rows in (operation.true, operation.false))
         marks = [
             *_marks(matches.truth, np.flatnonzero(own & ~matches.counted), "ignored", {}),
-            *_marks(matches.found, true, "true", dict(enumerate(scoring.class_names))),
-            *_marks(matches.truth, np.flatnonzero(own & is_missed), "missed", dict(enumerate(scoring.class_names))),
-            *_marks(matches.found, false, "false", dict(enumerate(scoring.class_names))),
+            *_marks(matches.found, true, "true", names),
+            *_marks(matches.truth, np.flatnonzero(own & is_missed), "missed", names),
+            *_marks(matches.found, false, "false", names),
         ]
         yield _tile(truth, at, f"{truths[at] - tp[at]:,} missed, {fp[at]:,} false, {tp[at]:,} true", marks)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from lowhawk.data.dataset import Clip, every_frame
@@ -23,7 +24,7 @@ def decoded_batches(clips: Sequence[Clip], size: int) -> Iterator[list[Frame]]:
     """
     frames, batch, held = all_frames(clips), list[Frame](), 0
     while True:
-        step = [frame for _, frame in zip(range(min(8 * usable_cores(), size - len(batch))), frames, strict=False)]
+        step = list(itertools.islice(frames, min(8 * usable_cores(), size - len(batch))))
         for frame in ordered_map(_decoded, step, usable_cores()):
             batch.append(frame)
             held += getattr(frame.content, "nbytes", 0)

@@ -58,10 +58,8 @@ _YEARS: dict[str, dict[str, Any]] = {
 NAMES = tuple(_YEARS)
 
 
-def find_rules(rules: PathLike | ContestRules) -> ContestRules:
+def find_rules(rules: PathLike) -> ContestRules:
     """A year's rules by name, or those in a TOML file."""
-    if isinstance(rules, ContestRules):
-        return rules
     if isinstance(rules, str) and rules in _YEARS:
         return rules_from({"base": rules, "name": rules}, rules)
     if not os.path.isfile(rules):

@@ -19,7 +19,7 @@ USUAL_ROUNDS, FEWEST_ROUNDS, MOST_ROUNDS = 1000, 100, 100_000
 _ROUNDS_AT_ONCE = 25
 _MOST_UNDEFINED = 0.01  # A class in 4 pictures or fewer is absent from more resamples than this.
 # AP takes the highest precision to the right, so it runs high on a small sample. Resampling shows only part of
-# that: in simulations with 1 to 40 classes, the whole was 1.6 to 2.8 times as much.
+# that: the factor is empirical, from simulations with 1 to 40 classes in which the true ratio varied widely.
 _BIAS_FACTOR = 2.5
 
 

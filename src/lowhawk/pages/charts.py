@@ -82,11 +82,11 @@ class Scatter(NamedTuple):
 
 def pareto_front(points: Sequence[Sequence[float]]) -> list[bool]:
     """Whether no other point is as high in every value, and higher in one."""
-    front: list[tuple[float, ...]] = []
+    front: set[tuple[float, ...]] = set()
     for point in sorted(set(map(tuple, points)), reverse=True):
         if not any(all(a >= b for a, b in zip(other, point, strict=True)) for other in front):
-            front.append(point)
-    return [tuple(point) in set(front) for point in points]
+            front.add(point)
+    return [tuple(point) in front for point in points]
 
 
 class Bars(NamedTuple):
