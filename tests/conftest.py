@@ -1,3 +1,4 @@
+import itertools
 import os
 import shutil
 import subprocess
@@ -5,10 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import write
+from helpers import write, write_shapes
 from hypothesis import settings
 
 import lowhawk
+from lowhawk.data.dataset import labelled_frames, read_dataset
 from lowhawk.data.synthetic import draw_flight
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
@@ -53,6 +55,17 @@ def flight(tmp_path_factory):
     folder = tmp_path_factory.mktemp("flight")
     draw_flight(folder, 12, seed=7)
     return folder
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """40 pictures of discs and squares, with a COCO file. Tests must not change it."""
+    return write_shapes(tmp_path_factory.mktemp("shapes"), 40, seed=1)
+
+
+@pytest.fixture(scope="session")
+def shapes_model(shapes, tmp_path_factory):
+    return lowhawk.train(shapes, tmp_path_factory.mktemp("model") / "shapes.onnx", steps=130, validation=0.2)
 
 
 @pytest.fixture
@@ -131,3 +144,11 @@ def sysfs(tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LOWHAWK_SYSFS", str(tmp_path / "sys"))
         yield put
+
+
+@pytest.fixture(scope="session")
+def pets(real_data):
+    """Six frames of PETS09, and their true boxes."""
+    (clip,) = read_dataset(real_data / "pets09" / "video.avi")
+    frames = list(itertools.islice(labelled_frames(clip), 10, 70, 10))
+    return [frame.load() for frame in frames], [lowhawk.Boxes(clip.frames[frame.number].corners) for frame in frames]

@@ -2,6 +2,7 @@ import json
 from fractions import Fraction
 
 import av
+import cv2
 import numpy as np
 import simplejpeg
 
@@ -41,6 +42,37 @@ def write_video(path, pictures, **options):
         for picture in pictures:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
         container.mux(stream.encode())
+
+
+def draw_shapes(rng, size=(192, 128), places=None):
+    """A picture, and its (class, corners): 0 is a red disc and 1 a blue square."""
+    pixels = cv2.resize(rng.integers(70, 150, (4, 6, 3), np.uint8), size)
+    cells = [(x, y) for x in range(24, size[0] - 20, 48) for y in range(22, size[1] - 18, 42)]
+    if places is None:
+        drawn = rng.permutation(cells)[: rng.integers(6)]
+        places = [(rng.integers(2), *(cell + rng.integers(-6, 7, 2))) for cell in drawn]
+    objects = []
+    for kind, x, y in places:
+        half = int(rng.integers(7, 14))
+        if kind:
+            pixels[y - half : y + half, x - half : x + half] = 30, 60, 235
+        else:
+            cv2.circle(pixels, (int(x), int(y)), half, (235, 40, 40), cv2.FILLED)
+        objects.append((int(kind), [int(side) for side in (x - half, y - half, x + half, y + half)]))
+    return pixels, objects
+
+
+def write_shapes(folder, count, seed):
+    rng, files, entries = np.random.default_rng(seed), {}, []
+    for number in range(1, count + 1):
+        pixels, objects = draw_shapes(rng)
+        files[f"p{number}.jpg"] = simplejpeg.encode_jpeg(pixels, 95)
+        for kind, (a, b, c, d) in objects:
+            entries.append({"image_id": number, "category_id": kind + 1, "bbox": [a, b, c - a, d - b]})
+    document = coco(*entries, images=count, names=("disc", "square"))
+    for image in document["images"]:
+        image |= {"width": 192, "height": 128}
+    return write(folder, files | {"labels.json": document})
 
 
 def film(flight, path, unlabelled=(), **options):

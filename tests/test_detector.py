@@ -111,7 +111,7 @@ def test_a_cut_or_holed_video_gives_its_good_frames_and_says_so(detector, flight
     assert f"after frame {len(good)}" in last.error
 
 
-@pytest.mark.parametrize("source", [0, None, [None]])
+@pytest.mark.parametrize("source", [0.5, None, [None]])
 def test_sources_that_are_no_frames_are_refused(detector, source):
     with pytest.raises(LowhawkError, match="Give paths or RGB arrays"):
         list(detector.stream(source))

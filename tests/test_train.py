@@ -73,14 +73,14 @@ def test_validation_takes_the_end_of_a_video_and_never_splits_copies(flight, fra
 
 
 def test_a_rare_scene_is_drawn_as_often_as_a_common_one():
-    finder, box = RECIPES["aerial"].design.finder, np.array([1, 1, 9, 9])
-    examples = [Example.of(np.full((36, 64, 3), level, np.uint8), box, finder) for level in [0] * 9 + [200]]
+    design, box = RECIPES["aerial"].design, lowhawk.Boxes([[1, 1, 9, 9]])
+    examples = [Example.of(np.full((36, 64, 3), level, np.uint8), box, design) for level in [0] * 9 + [200]]
     assert [balanced_shares(examples, balance)[-1] for balance in (0, 1)] == pytest.approx([0.1, 0.5])
 
 
 def test_a_long_video_does_not_drown_out_the_pictures_of_its_scene():
-    finder, box, frame = RECIPES["aerial"].design.finder, np.array([1, 1, 9, 9]), np.zeros((36, 64, 3), np.uint8)
-    picture, filmed = (Example.of(frame, box, finder, from_video=from_video) for from_video in (False, True))
+    design, box, frame = RECIPES["aerial"].design, lowhawk.Boxes([[1, 1, 9, 9]]), np.zeros((36, 64, 3), np.uint8)
+    picture, filmed = (Example.of(frame, box, design, from_video=from_video) for from_video in (False, True))
     assert balanced_shares([picture] * 50 + [filmed] * 500, 0.6)[:50].sum() > 0.5
 
 

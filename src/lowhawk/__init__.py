@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from lowhawk.contest.host import Contest
     from lowhawk.contest.rank import rank
     from lowhawk.data.convert import convert
+    from lowhawk.distilling.run import distill
     from lowhawk.energy.meter import EnergyMeter
     from lowhawk.errors import LowhawkError
     from lowhawk.evaluation.arrays import average_precision
@@ -23,13 +24,16 @@ if TYPE_CHECKING:
     from lowhawk.objects import Objects
     from lowhawk.progress import Progress
     from lowhawk.runtime.detect import detect
-    from lowhawk.runtime.detector import Detector, Result
+    from lowhawk.runtime.detector import Detector
+    from lowhawk.runtime.foreign.adapter import Adapter
     from lowhawk.runtime.model_file import read_model
+    from lowhawk.runtime.streaming import Result
     from lowhawk.tour import demo
     from lowhawk.training.run import train
 
 __version__ = "0.1.0"
 __all__ = [
+    "Adapter",
     "Boxes",
     "Contest",
     "Detector",
@@ -44,6 +48,7 @@ __all__ = [
     "convert",
     "demo",
     "detect",
+    "distill",
     "doctor",
     "evaluate",
     "profile",
@@ -56,6 +61,7 @@ __all__ = [
 
 # Each name is imported on first use, so that a command pays only for the libraries that it needs.
 _HOMES = {
+    "Adapter": "runtime.foreign.adapter",
     "Boxes": "boxes",
     "Contest": "contest.host",
     "Detector": "runtime.detector",
@@ -63,13 +69,14 @@ _HOMES = {
     "LowhawkError": "errors",
     "Objects": "objects",
     "Progress": "progress",
-    "Result": "runtime.detector",
+    "Result": "runtime.streaming",
     "average_precision": "evaluation.arrays",
     "bench": "measure.bench",
     "check_entry": "contest.check",
     "convert": "data.convert",
     "demo": "tour",
     "detect": "runtime.detect",
+    "distill": "distilling.run",
     "doctor": "checkup",
     "evaluate": "evaluation.evaluate",
     "profile": "analysis.profile",

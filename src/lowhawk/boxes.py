@@ -61,10 +61,21 @@ def whole_numbers(name: str, values: ArrayLike) -> NDArray[np.int64]:
     return array.astype(np.int64, copy=False)
 
 
+def box_areas(xyxy: Floats) -> Floats:
+    """Of (..., 4) corners."""
+    return (xyxy[..., 2] - xyxy[..., 0]) * (xyxy[..., 3] - xyxy[..., 1])
+
+
+def shared_areas(a: Floats, b: Floats) -> Floats:
+    """The intersections of (..., 4) corners, row against row."""
+    areas: Floats = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
+    return areas
+
+
 def paired_iou(first: ArrayLike, second: ArrayLike) -> Floats:
     """Intersection over union of (..., 4) corners, row against row, in continuous pixels."""
     a, b = np.asarray(first, np.float64), np.asarray(second, np.float64)
-    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
-    union = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1) - shared
+    shared = shared_areas(a, b)
+    union = box_areas(a) + box_areas(b) - shared
     ious: Floats = np.divide(shared, union, out=np.zeros_like(shared), where=union > 0)
     return ious

@@ -36,12 +36,19 @@ class Checkup:
 def doctor() -> Checkup:
     """List the back ends, extras, energy sensors and sandbox here, with the remedy for each that can't be used."""
     sensors, reason = choose(AUTO, with_gpu=False)
-    backends = {name: _version(name) if name in installed_backends() else None for name in BACKENDS}
+    backends = {
+        name: _version(own.package) if name in installed_backends(own.format) else None
+        for name, own in BACKENDS.items()
+    }
     meter = sensors[0].info.name if sensors else None
     return Checkup(this_machine(), backends, missing_extras(), survey(), meter, reason, sandbox_trouble())
 
 
 def _version(package: str) -> str:
     """Builds for GPUs have other names."""
-    names = (own for own in importlib.metadata.distributions() if (own.name or "").lower().startswith(package))
+    names = (
+        own
+        for own in importlib.metadata.distributions()
+        if (own.name or "").lower().replace("-", "_").startswith(package)
+    )
     return next((own.version for own in names if "telemetry" not in own.name), "installed")

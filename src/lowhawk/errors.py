@@ -1,9 +1,14 @@
 """The errors that lowhawk raises on purpose."""
 
 import importlib.util
+import re
 from collections.abc import Callable, Collection
 
-_EXTRAS = {"train": ("torch", "onnx", "safetensors")}
+_EXTRAS = {
+    "train": ("torch", "onnx", "safetensors"),
+    "hub": ("torch", "onnx", "safetensors", "transformers"),
+    "tflite": ("ai_edge_litert",),
+}
 
 
 class LowhawkError(Exception):
@@ -40,3 +45,10 @@ def check_choice(what: str, value: str, choices: Collection[str]) -> str:
     if value not in choices:
         raise LowhawkError(f"{what} can't be {value!r}. Choose from: {', '.join(choices)}.")
     return value
+
+
+def without_secrets(text: str) -> str:
+    """Text that may quote a URL, without any part of one in which cameras take a password."""
+    text = re.sub(r"(\w\w+:/+)\S*@", r"\1", text)
+    text = re.sub(r"(?<![^\s('])[^\s:/(']+:[^\s/]*@(?=[\w\[-]+[.:])", "", text)
+    return re.sub(r"(\w\w+:/+[^\s/?]+(?:/[^\s/?=;]*(?=[/?\s]|$))*)(?:/[^\s/?]*[=;]|\?)\S*", r"\1", text)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import itertools
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
@@ -123,6 +124,18 @@ def atomic_writer(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def growing_file(path: Path, *, keep_earlier: bool) -> Iterator[BinaryIO]:
+    """Write in place, for an output that is read as it grows. An earlier `a.json` may be kept as `a.1.json`."""
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if keep_earlier and path.is_file():
+            names = (path.with_name(f"{path.stem}.{number}{path.suffix}") for number in itertools.count(1))
+            path.rename(next(name for name in names if not name.exists()))
+        with open(path, "wb") as file:
+            yield file
 
 
 def write_bytes(path: Path, content: bytes, *, durable: bool = True) -> None:

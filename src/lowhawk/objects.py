@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lowhawk.boxes import Boxes, Floats, whole_numbers
+from lowhawk.boxes import Boxes, Floats, box_areas, whole_numbers
 from lowhawk.workers import map_parts
 
 Ints = NDArray[np.int64]
@@ -178,4 +178,4 @@ def _pieces(boxes: Floats) -> list[Floats]:
 
 @np.errstate(all="ignore")
 def _areas(xyxy: Floats) -> Floats:
-    return (xyxy[:, 2] - xyxy[:, 0]) * (xyxy[:, 3] - xyxy[:, 1])
+    return box_areas(xyxy)

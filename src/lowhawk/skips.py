@@ -22,8 +22,10 @@ class Skips:
             self._messages[message] = None
             self._progress.note(f"Skipped {message}")
 
-    def refuse_if(self, nothing_was_read: bool, source: object) -> None:
+    def nothing_read(self, source: object) -> LowhawkError:
         """A job that could read none of its input has failed, and must not replace an earlier output."""
+        return LowhawkError(f"{source}: no frame could be read. {next(iter(self._messages), '')}".strip())
+
+    def refuse_if(self, nothing_was_read: bool, source: object) -> None:
         if nothing_was_read:
-            first = next(iter(self._messages), "")
-            raise LowhawkError(f"{source}: no frame could be read. {first}".strip())
+            raise self.nothing_read(source)

@@ -12,7 +12,8 @@ from lowhawk.measure.bench import bench
 from lowhawk.measure.record import BenchRun
 from lowhawk.progress import SILENT, Progress
 from lowhawk.runtime.detect import detect
-from lowhawk.training.run import TrainSummary, train
+from lowhawk.training.job import TrainSummary
+from lowhawk.training.run import train
 
 _TRAINING_FRAMES, _TEST_FRAMES = 300, 60
 _NOTICE = b"`lowhawk demo` made these files. The footage is synthetic: a program drew it, with its labels.\n"

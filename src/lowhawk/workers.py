@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -65,6 +67,35 @@ def ordered_map(work: Callable[[Item], Outcome], items: Iterable[Item], threads:
             yield from oldest()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def prompt_map(work: Callable[[Item], Outcome], items: Iterable[Item], threads: int) -> Iterator[Outcome]:
+    """Like `ordered_map`, but an item is asked for only when a thread can start on it at once.
+
+    A thread may be waiting in `items` when the caller stops, so the caller must then end them.
+    """
+    source = iter(items)
+
+    def turn(before: threading.Event, taken: threading.Event) -> list[Outcome]:
+        before.wait()
+        try:
+            own = list(itertools.islice(source, 1))
+        finally:
+            taken.set()
+        return list(map(work, own))
+
+    pending: deque[Future[list[Outcome]]] = deque()
+    pool, last = ThreadPoolExecutor(threads, "lowhawk"), threading.Event()
+    last.set()
+    try:
+        while True:
+            while len(pending) < threads:
+                pending.append(pool.submit(turn, last, last := threading.Event()))
+            if not (outcomes := pending.popleft().result()):
+                return
+            yield from outcomes
+    finally:
+        pool.shutdown(wait=False)
 
 
 _Chunk = tuple[list[Item], Exception | None]

@@ -18,15 +18,16 @@ from lowhawk.cli.contest import contest
 from lowhawk.cli.data import data
 from lowhawk.cli.demo import demo
 from lowhawk.cli.detect import detect
+from lowhawk.cli.distill import distill
 from lowhawk.cli.doctor import doctor
 from lowhawk.cli.evaluate import evaluate
 from lowhawk.cli.output import INTERRUPTED, REFUSED, tell
 from lowhawk.cli.rank import rank
 from lowhawk.cli.train import train
-from lowhawk.errors import LowhawkError
+from lowhawk.errors import LowhawkError, without_secrets
 
 app = click.Group(
-    commands=[demo, train, detect, evaluate, bench, rank, contest, data, doctor],
+    commands=[demo, train, distill, detect, evaluate, bench, rank, contest, data, doctor],
     help=lowhawk.__doc__,
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120},
 )
@@ -48,10 +49,11 @@ def main() -> None:
     try:
         app(prog_name="lowhawk", standalone_mode=False)
     except click.ClickException as error:
-        error.show()
+        error.show(shown := io.StringIO())
+        sys.stderr.write(without_secrets(shown.getvalue()))
         sys.exit(REFUSED)
     except click.Abort:
         sys.exit(INTERRUPTED)
     except LowhawkError as error:
-        tell(f"Error: {error}")
+        tell(without_secrets(f"Error: {error}"))
         sys.exit(REFUSED)

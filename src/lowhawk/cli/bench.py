@@ -27,8 +27,8 @@ from lowhawk.cli.progress import ConsoleProgress
 @option("--battery-fps", type=float, help="The frame rate for that estimate.  [default: flat out]")
 @option("--rules", help=f"Follow a contest's batches and clock: {options.RULES_HELP}")
 @option("--xml", type=PATH, help="Where the contest's result XML goes.  [default: beside --out, or results.xml]")
-@options.backend
-@options.threads
+@options.selection
+@options.running
 @options.as_json
 def bench(as_json: bool, **given: Any) -> None:
     from lowhawk.measure.rows import bench_rows
@@ -38,6 +38,6 @@ def bench(as_json: bool, **given: Any) -> None:
     if run.trained_frames:
         tell(
             f"{run.trained_frames:,} of these {run.frames:,} frames are in files that the model trained on, "
-            "so this IoU flatters it. Use other frames to judge it."
+            "so its accuracy is flattered. Use other frames to judge it."
         )
     finish(run, as_json, bench_rows(run), *written(given["out"], given["report"]))

@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import contextlib
+import sys
 from typing import Any
 
 from click import argument, command, option
@@ -9,27 +11,42 @@ from lowhawk.cli import options
 from lowhawk.cli.options import MODEL_HELP, PATH
 from lowhawk.cli.output import finish
 from lowhawk.cli.progress import ConsoleProgress
+from lowhawk.errors import LowhawkError
+from lowhawk.pages.table import engine_text
 
 
 @command()
-@argument("source", type=PATH)
-@option("--model", help=MODEL_HELP.capitalize())
-@option("--out", type=PATH, default="results.json", help="The COCO results list to write.")
-@option("--draw", type=PATH, help="A folder for copies of the frames with their boxes.")
-@option("--min-score", default=0.0, help="Drop boxes that score less, from 0 to 1.")
-@options.backend
-@options.threads
+@argument("source")
+@option("--model", help=f"It is {MODEL_HELP}")
+@option(
+    "--out",
+    type=PATH,
+    default="results.json",
+    help="A COCO results list, a .jsonl file, or - for JSON lines on standard output.",
+)
+@option("--draw", type=PATH, help="A folder for copies with the boxes drawn on, or an .mp4 file for one video.")
+@option("--min-score", type=float, help="Drop boxes that score less, from 0 to 1.  [default: the model's own]")
+@option("--seconds", type=float, help="Stop at this time in a video or stream.")
+@options.only
+@options.running
 @options.as_json
 def detect(as_json: bool, **given: Any) -> None:
-    """Find the target in pictures and videos.
+    """Find people and objects in pictures, videos and live streams.
 
-    SOURCE is a picture, a video, or a folder of them.
+    SOURCE is a picture, a video, a folder of them, an rtsp:// or http:// URL, or a camera such as 0.
     """
+    if (is_piped := str(given["out"]) == "-") and as_json:
+        raise LowhawkError("--json and --out - both write to standard output. Give one of them.")
     with ConsoleProgress() as progress:
         summary = lowhawk.detect(**given, progress=progress)
     rows = {
-        "Results": str(summary.out),
-        "Frames": f"{summary.frames:,}, in {summary.seconds:.2f} s on {summary.backend}",
-        "Boxes": f"{summary.boxes:,}",
+        "Results": "standard output" if is_piped else str(summary.out),
+        "Frames": f"{summary.frames:,}, in {summary.seconds:.2f} s",
+        "Dropped": summary.dropped and f"{summary.dropped:,} frames that came while the model was busy",
+        "Motion gate": given["motion_gate"] and f"passed over {summary.reused:,} of them",
+        "Boxes": f"{summary.boxes:,}" + (f", at a score of {summary.min_score:g} or more" if summary.min_score else ""),
+        "Drawn": given["draw"] and str(given["draw"]),
+        "Run by": engine_text(summary.backend, summary.precision, summary.int8_speedup),
     }
-    finish(summary, as_json, rows | ({"Pictures": str(given["draw"])} if given["draw"] else {}))
+    with contextlib.redirect_stdout(sys.stderr if is_piped else sys.stdout):
+        finish(summary, as_json, {label: text for label, text in rows.items() if text})

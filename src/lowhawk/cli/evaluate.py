@@ -26,9 +26,7 @@ from lowhawk.cli.progress import ConsoleProgress
 @option("--want-precision", type=float, help="Find the best threshold with this precision.")
 @option("--want-recall", type=float, help="Find the best threshold with this recall.")
 @options.reading
-@option(
-    "--ignore-class", "ignore_classes", multiple=True, help="Its true boxes are regions to ignore. May be repeated."
-)
+@options.ignore
 @option("--truth-box-format", help="The truth's, if it differs from the results'.")
 @option("--compare", type=PATH, help="Other results: is either really better?")
 @option("--bootstrap", type=int, help="Rounds for intervals.  [default: 1000 with --compare, --groups or --report]")

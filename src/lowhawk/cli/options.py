@@ -14,13 +14,13 @@ from lowhawk.errors import LowhawkError
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path, readable=False)
-MODEL_HELP = "a model file, or a bundled model's name: aerial."
+MODEL_HELP = "an ONNX or TFLite file, hf:NAME or a hub model's folder, or one of aerial, thermal and people."
 RULES_HELP = "dac2018-gpu, dac2018-fpga to dac2022-fpga, or a TOML file."
 FORMATS = "COCO, VOC, YOLO, CVAT, LabelMe, Open Images, MOT or plain text"
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-backend = click.option("--backend", default="auto", help="openvino, onnxruntime, or auto for the faster here.")
-threads = click.option("--threads", type=int, help="Worker threads.  [default: one for each core]")
+_backend = click.option("--backend", default="auto", help="openvino, onnxruntime, or auto for the faster here.")
+_threads = click.option("--threads", type=int, help="Worker threads.  [default: one for each core]")
 report = click.option("--report", type=PATH, help="An offline HTML report to write.")
 meter = click.option(
     "--meter", default="auto", help="A sensor that `lowhawk doctor` lists, a meter's CSV log, command:PROGRAM, or none."
@@ -29,11 +29,13 @@ categories = click.option("--categories", type=PATH, help="A CSV file of each pi
 whole_groups = click.option("--groups", help="Keep these on one side: folders, or a CSV file of picture and group.")
 
 
-def reading(command: Command) -> Command:
-    """How to read labels and results."""
-    for option in reversed(_READING):
-        command = option(command)
-    return command
+def several(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def add(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
 
 
 def _renames(_context: object, _option: object, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -42,23 +44,60 @@ def _renames(_context: object, _option: object, pairs: tuple[str, ...]) -> dict[
     return {old: new for pair in pairs for old, _, new in [pair.rpartition("=")]}
 
 
-def _size(_context: object, _option: object, text: str | None) -> tuple[int, int] | None:
+def _size(_context: object, option: click.Parameter, text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None
     if not (sides := re.fullmatch(r"([1-9]\d{0,6})[xX,]([1-9]\d{0,6})", text.strip())):
-        raise LowhawkError(f"--image-size is {text!r}. Write it as width x height, such as 640x360.")
+        raise LowhawkError(f"{option.opts[0]} is {text!r}. Write it as width x height, such as 640x360.")
     return int(sides[1]), int(sides[2])
 
 
-_READING = (
-    click.option("--names", type=PATH, help="Names for class numbers: one to a line from 0, or a data.yaml."),
-    click.option("--class", "classes", multiple=True, help="Take only this class. May be repeated."),
-    click.option(
-        "--rename", multiple=True, callback=_renames, metavar="OLD=NEW", help="Rename a class. May be repeated."
-    ),
+only = click.option("--class", "classes", multiple=True, help="Take only this class. May be repeated.")
+ignore = click.option("--ignore-class", "ignore_classes", multiple=True, help="Nothing counts in boxes of this class.")
+label_names = click.option("--names", type=PATH, help="Names for class numbers: one to a line from 0, or a data.yaml.")
+_rename = click.option(
+    "--rename", multiple=True, callback=_renames, metavar="OLD=NEW", help="Rename a class. May be repeated."
+)
+_images = click.option("--images", type=PATH, help="The pictures' folder, if it is not near the labels.")
+_split = click.option("--split", help="Take only this split, such as val, or the pictures that this file lists.")
+
+selection = several(only, ignore, _rename, _images, _split)
+reading = several(
+    label_names,
+    only,
+    _rename,
     click.option("--box-format", help="For text files: xywh or xyxy in pixels, or yolo."),
     click.option("--score-column", help="For text files: second or last."),
-    click.option("--images", type=PATH, help="The pictures' folder, if it is not near the labels."),
+    _images,
     click.option("--image-size", callback=_size, metavar="WxH", help="The size of pictures that labels give none for."),
-    click.option("--split", help="Take only this split, such as val, or the pictures that this file lists."),
+    _split,
+)
+model = several(
+    click.option("--tile", metavar="PIXELS", help="Also run on tiles of this side, or auto, to find small objects."),
+    click.option(
+        "--family",
+        help="For another maker's file that doesn't tell its own: "
+        "yolov5, yolov8, yolo11, yolo26, yolox, fastestdet, or FILE.py:Class.",
+    ),
+    click.option("--names", help="For such a file: its classes, one to a line or as a data.yaml, or coco."),
+)
+running = several(
+    click.option("--lock/--no-lock", default=None, help="Follow one target from frame to frame.  [default: in video]"),
+    click.option("--motion-gate", is_flag=True, help="For a fixed camera: don't run the model while nothing moves."),
+    model,
+    _backend,
+    click.option("--precision", default="auto", help="int8, float, or auto for the faster here."),
+    _threads,
+)
+training = several(
+    click.option("--out", type=PATH, required=True, help="The .onnx file to write."),
+    click.option("--minutes", type=float, help="Time for the whole job.  [default: 25, or none with --steps]"),
+    click.option("--steps", type=int, help="A number of steps, for a run that can be repeated exactly."),
+    click.option("--from", "start_from", help="One of lowhawk's models to start from."),
+    click.option("--size", callback=_size, metavar="WxH", help="The network's input.  [default: to suit the data]"),
+    click.option("--seed", type=int, help="Sets the split, weights and augmentation.  [default: 0]"),
+    click.option("--validation", type=float, help="The share of frames kept to measure on.  [default: 0.1]"),
+    click.option("--device", default="auto", help="cpu, cuda, cuda:N, or auto for CUDA where there is one."),
+    click.option("--resume", is_flag=True, help="Go on from the checkpoint beside --out."),
+    click.option("--credit", "credits", multiple=True, help="A data source and its terms, to store. May be repeated."),
 )

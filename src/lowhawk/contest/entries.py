@@ -89,6 +89,8 @@ def read_entries(paths: Sequence[Path], rules: ContestRules) -> tuple[list[Entry
 def entry_of(record: RunRecord, name: str, source: Path, rules: ContestRules) -> Entry:
     """IoU is taken afresh from the boxes, as the rules' pixels may differ from the run's."""
     run, table = record.run, record.per_frame
+    if run.iou is None:
+        raise LowhawkError(f"{source}: is a run on many objects, and contests rank by one target's IoU. Leave it out.")
     if not (0 <= run.iou <= 1 and all(_LEAST < own < _MOST for own in (run.fps, run.mj_per_frame) if own is not None)):
         raise LowhawkError(f"{source}: its iou, fps or energy is out of range. Run `lowhawk bench` again.")
     joules = run.mj_per_frame and run.mj_per_frame / 1000 * rules.frames

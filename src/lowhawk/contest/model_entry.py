@@ -21,7 +21,7 @@ def _frame(given: dict[str, Any]) -> Frame:
 
 
 def main() -> None:
-    detector = Detector(sys.argv[1])
+    detector = Detector(sys.argv[1], min_score=0)  # A weak box can only do better than none.
     print(json.dumps({"ready": True}), flush=True)
     for line in sys.stdin:
         results = detector.stream(map(_frame, json.loads(line)["frames"]))

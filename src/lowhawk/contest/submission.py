@@ -11,7 +11,8 @@ from lowhawk.contest.sandbox import sandbox_trouble
 from lowhawk.contest.settings import Limits
 from lowhawk.errors import LowhawkError
 from lowhawk.files import MEGABYTE, sha256, write_folder
-from lowhawk.runtime.model_file import bundled_names, find_model, read_model
+from lowhawk.runtime.model_file import bundled_names, find_model
+from lowhawk.runtime.opening import open_model
 
 MODEL, SCRIPT, EXECUTABLE = "model.onnx", "main.py", "run"
 _MOST_FILES = 100_000
@@ -26,8 +27,13 @@ def store(submission: str, folder: Path, limits: Limits) -> Path:
         )
     if SCRIPT in files or EXECUTABLE in files:
         require_sandbox(submission)
-    else:
-        read_model(files[MODEL])
+    elif not (opened := open_model(files[MODEL])).card:
+        if not (opened.signs.families or opened.signs.hub):
+            raise LowhawkError(
+                f"{submission}: is a model from another tool, and nothing in it tells its family. "
+                "Submit a program that runs it, such as with lowhawk.Detector(..., family=...)."
+            )
+        require_sandbox(submission)
     runnable = {name for name, path in files.items() if name == EXECUTABLE or path.stat().st_mode & 0o111}
     listing = repr([(name, sha256(files[name]), name in runnable) for name in sorted(files)])
     if not (target := folder / hashlib.sha256(listing.encode(errors="replace")).hexdigest()).exists():
@@ -40,7 +46,8 @@ def store(submission: str, folder: Path, limits: Limits) -> Path:
 def require_sandbox(who: str) -> None:
     if trouble := sandbox_trouble():
         raise LowhawkError(
-            f"{who}: is a program, and there is no sandbox to run it in. {trouble} Model files need none."
+            f"{who}: is a program or another maker's model, and there is no sandbox to run it in. {trouble} "
+            "lowhawk's own models need none."
         )
 
 
@@ -59,13 +66,13 @@ def command_of(stored: Path, seen_as: str) -> list[str]:
 
 def _files(submission: str) -> dict[str, Path]:
     path = Path(submission)
-    if submission in bundled_names() or (path.suffix == ".onnx" and not path.is_dir()):
+    if submission in bundled_names() or (path.suffix in (".onnx", ".tflite") and not path.is_dir()):
         return {MODEL: find_model(submission)}
     if path.is_file() and (path.suffix == ".py" or os.access(path, os.X_OK)):
         return {SCRIPT if path.suffix == ".py" else EXECUTABLE: path}
     if not path.is_dir() or not is_program(path):
         raise LowhawkError(
-            f"{path}: is no submission. Give a .onnx model, a .py file, an executable (chmod +x), "
+            f"{path}: is no submission. Give a .onnx or .tflite model, a .py file, an executable (chmod +x), "
             f"or a folder with {SCRIPT} or {EXECUTABLE}."
         )
     files = {}

@@ -20,7 +20,7 @@ from lowhawk.data.dataset import Clip
 from lowhawk.energy.meter import FEWEST_PERIODS, EnergyMeter, Span
 from lowhawk.errors import LowhawkError
 from lowhawk.files import write_bytes, writing
-from lowhawk.measure.bench import common_fields
+from lowhawk.measure.bench import common_fields, iou_fields
 from lowhawk.measure.costs import Stretch, costs
 from lowhawk.measure.record import BenchRun, FrameKey, FrameTable, RunRecord, fingerprints
 from lowhawk.media.draw import save_jpeg
@@ -28,7 +28,7 @@ from lowhawk.media.pictures import read_picture
 from lowhawk.media.sources import frame_size
 from lowhawk.objects import LARGEST_VALUE
 from lowhawk.progress import Progress
-from lowhawk.runtime.model_file import read_model
+from lowhawk.runtime.opening import open_model
 from lowhawk.workers import ordered_map, usable_cores
 
 _WARM_UP_FRAMES = 16
@@ -49,7 +49,7 @@ class Trial:
         rules, limits = self._settings.rules, self._settings.limits
         shutil.rmtree(self._shown, ignore_errors=True)
         self._shown.mkdir(parents=True)
-        if is_program(stored):
+        if not (card := None if is_program(stored) else open_model(stored / MODEL).card):
             require_sandbox(team)
         if sandbox.sandbox_trouble() is None:
             self._seen_as = sandbox.FRAMES
@@ -75,7 +75,7 @@ class Trial:
             if log:
                 write_bytes(log, bytes(program.log), durable=False)
         table = FrameTable.of(self._clips, self._prints, found)
-        known = () if is_program(stored) else set(read_model(stored / MODEL).card.training.fingerprints)
+        known = set(card.training.fingerprints if card else ())
         run = BenchRun(
             name=team,
             model="program" if is_program(stored) else MODEL,
@@ -86,7 +86,8 @@ class Trial:
             latency_p99_ms=None,
             peak_memory_mb=None,
             skipped=(),
-            **common_fields(table, stored.name, rules),
+            **iou_fields(table, rules),
+            **common_fields(stored.name, rules),
             **costs([[Stretch(spans, 1, metered)]], len(self._clips), self._meter, None),
         )
         return RunRecord(run, table)

@@ -16,12 +16,20 @@ MAX_JSON_MB, MAX_XML_MB, _MAX_TOML_MB = 1000, 200, 1
 
 
 def read_json(path: Path) -> Any:
+    """A .jsonl file is read as the list of its lines."""
     try:
-        return json.loads(read_bytes(path, MAX_JSON_MB))
+        content = read_bytes(path, MAX_JSON_MB)
+        if path.suffix.lower() == ".jsonl":
+            lines = content.decode(json.detect_encoding(content)).split("\n")
+            return json.loads(
+                "[" + "\n".join(line + "," * bool(line.strip()) for line in lines).rstrip().rstrip(",") + "]"
+            )
+        return json.loads(content)
     except (ValueError, RecursionError) as error:
         if getattr(error, "msg", "") == "Extra data":
             raise LowhawkError(
-                f"{path}: holds several JSON values ({error}), as .jsonl and .odgt do. Convert it to COCO."
+                f"{path}: holds several JSON values ({error}). Convert it to COCO, or if each line is one result, "
+                "end its name in .jsonl."
             ) from error
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
         raise LowhawkError(f"{path}: is not valid JSON ({cause}). Repair it, or export it again.") from error

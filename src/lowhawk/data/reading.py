@@ -115,7 +115,7 @@ def _read_file(file: NamedFile, how: Reading) -> Labels:
         if root.tag == "annotations":
             return cvat.read_cvat(path, root, masks=how.masks)
         return voc.read_contest_results(path, root) if root.tag == "results" else voc.read_voc(path, [file])
-    if start[:1] in (b"[", b"{") or file.suffix == ".json":
+    if start[:1] in (b"[", b"{") or file.suffix in (".json", ".jsonl"):
         if _is_labelme(start):
             from lowhawk.data.formats.labelme import read_labelme
 

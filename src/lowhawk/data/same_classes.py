@@ -8,7 +8,7 @@ import numpy as np
 
 from lowhawk.data.labels import Category, Labels, counted, numbered, some
 from lowhawk.errors import LowhawkError
-from lowhawk.objects import Kind
+from lowhawk.objects import Ints, Kind
 
 _REGION_NAMES = ("dontcare", "ignoredregions", "ignoredregion", "ignoreregion")
 """What KITTI, HIT-UAV and VisDrone call the areas that they leave unlabelled."""
@@ -76,6 +76,21 @@ def only_classes(labels: Labels, names: Collection[str]) -> Labels:
     objects = labels.objects.replace(labels=np.where(is_region, 0, numbers[labels.objects.labels]))
     classes = [category for category, keep in zip(labels.classes, is_kept, strict=True) if keep]
     return labels.replace(classes=classes, objects=objects).keeping(objects.labels >= 0)
+
+
+def numbers_among(names: Sequence[str], wanted: Sequence[str], owner: object) -> Ints:
+    """Each name's place among the `wanted` ones, however they are spelt, or -1. All of those must be there."""
+    places, known = numbered(map(_plain, wanted))[0], set(map(_plain, names))
+    for name in wanted:
+        if _plain(name) not in known:
+            raise LowhawkError(f"{owner}: has no class {name!r}. Its classes are: {some(names, 100)}.")
+    return matching_numbers(names, places)
+
+
+def matching_numbers(names: Sequence[str], others: Sequence[str]) -> Ints:
+    """Each name's place among `others`, however they are spelt, or -1."""
+    places = {_plain(name): at for at, name in reversed(list(enumerate(others)))}
+    return np.array([places.get(_plain(name), -1) for name in names], np.int64)
 
 
 def check_known(option: str, names: Collection[str], *sides: Labels) -> None:

@@ -29,7 +29,7 @@ def split_mask(labels: Labels, split: str) -> Bools:
     """Which pictures are in the split that has this name, or in the file that lists them."""
     if os.path.isfile(split):
         return _listed(labels, Path(split), must_be_known=True)
-    splits = _named_splits(labels)
+    splits = named_splits(labels)
     split = "valid" if split == "val" and split not in splits and "valid" in splits else split
     if split not in splits:
         choices = ", ".join([*splits, ALL])
@@ -39,7 +39,7 @@ def split_mask(labels: Labels, split: str) -> Bools:
     return splits[split]
 
 
-def _named_splits(labels: Labels) -> dict[str, Bools]:
+def named_splits(labels: Labels) -> dict[str, Bools]:
     splits: dict[str, Bools] = defaultdict(lambda: np.zeros(len(labels.pictures), bool))
     for at, picture in enumerate(labels.pictures):
         if folder := _SPLIT_FOLDER.search(picture.name):
@@ -70,7 +70,7 @@ def check_whole(truth: Labels, is_detected: Bools, results: Path) -> None:
     """Refuse results that are plainly for one split, as all the others' objects would count as missed."""
     if not is_detected.any() or is_detected.mean() > 0.95:
         return
-    for name, is_inside in sorted(_named_splits(truth).items(), key=lambda split: split[1].sum()):
+    for name, is_inside in sorted(named_splits(truth).items(), key=lambda split: split[1].sum()):
         if not is_detected[~is_inside].any() and (~is_inside).sum() >= _FEWEST_LEFT_OUT:
             raise LowhawkError(
                 f"{results}: has boxes only in the {name} split of {truth.path}, and none in its other "

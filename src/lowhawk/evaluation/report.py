@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,7 @@ from lowhawk.metrics.operating import Sweep
 from lowhawk.objects import Ints, Objects
 from lowhawk.pages.gallery import Mark, Tile, load_tiles
 from lowhawk.pages.page import without_folders, write_page
+from lowhawk.pages.table import Table
 from lowhawk.progress import Progress
 
 if TYPE_CHECKING:
@@ -33,8 +34,16 @@ _MOST_CONFUSED = 30
 
 
 def write_report(
-    path: Path, score: Any, scoring: ApScoring | DacScoring | SemanticScoring, inputs: Inputs, progress: Progress
+    path: Path,
+    score: Any,
+    scoring: ApScoring | DacScoring | SemanticScoring,
+    inputs: Inputs,
+    progress: Progress,
+    *,
+    title: str | None = None,
+    first: Sequence[Table] = (),
 ) -> None:
+    """`first` are tables to put before the score's own."""
     parts: dict[str, Any] = {"sweep": None, "confusion": None, "tiles": []}
     if isinstance(scoring, ApScoring):
         point = score.operating_point
@@ -47,10 +56,10 @@ def write_report(
     write_page(
         path,
         Path(__file__).with_name("report.html"),
-        title=f"Evaluation of {inputs.results[0].path.absolute().name}",
+        title=title or f"Evaluation of {inputs.results[0].path.absolute().name}",
         files=[side.path.absolute().name for side in (inputs.truth, *inputs.results)],
         settings=settings(score),
-        tables=list(tables(score)),
+        tables=[*first, *tables(score)],
         remark=resampling_remark(score),
         notes=[without_folders(note, [side.path for side in (inputs.truth, *inputs.results)]) for note in score.notes],
         **parts,

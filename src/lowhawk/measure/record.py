@@ -27,7 +27,7 @@ from lowhawk.workers import ordered_map, usable_cores
 if TYPE_CHECKING:
     from lowhawk.data.dataset import Clip
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FrameKey = tuple[int, int | None]
 """A clip's index, and the frame's number in it."""
 Found = Mapping[FrameKey, tuple[Corners, float]]
@@ -46,7 +46,7 @@ class BatteryLife:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BenchRun:
-    """One benchmark run. docs/benchmarking.md has each field. Those with defaults are not in format version 1."""
+    """One benchmark run. docs/benchmarking.md has each field. Older records lack some of those with defaults."""
 
     format_version: int
     name: str | None = None
@@ -57,16 +57,23 @@ class BenchRun:
     data_sha256: str | None = None
     machine: Machine | None = None
     backend: str
+    precision: str | None = None
+    int8_speedup: float | None = None
     threads: int
+    tile: tuple[int, int] | None = None
+    reused_share: float | None = None
     protocol: str
     rules: str | None = None
     pixels: str = "continuous"
     clock: str = "files"
     frames: int
     trained_frames: int
-    missed: int
-    iou: float
-    hit_rate: float
+    missed: int | None = None
+    iou: float | None = None
+    hit_rate: float | None = None
+    ap: float | None = None
+    ap50: float | None = None
+    class_ap50: dict[str, float | None] | None = None
     fps: float
     fps_interval: tuple[float, float] | None = None
     repeats: int = 1
@@ -141,7 +148,7 @@ def frame_ious(targets: Floats, boxes: Floats, pixels: str) -> Floats:
 
 @dataclass(frozen=True, slots=True)
 class RunRecord:
-    """A stored run. `per_frame` is None in format version 1."""
+    """A stored run. `per_frame` is None for many objects, and in format version 1."""
 
     run: BenchRun
     per_frame: FrameTable | None
@@ -166,7 +173,8 @@ def write_record(path: Path, record: RunRecord) -> None:
         return ",\n".join(f"{indent}{json.dumps(name)}: {json.dumps(value)}" for name, value in fields.items())
 
     run, frames = msgspec.to_builtins(record.run), msgspec.to_builtins(record.per_frame)
-    write_bytes(path, f'{{\n{lines(run, " ")},\n "per_frame": {{\n{lines(frames, "  ")}\n }}\n}}\n'.encode())
+    table = f"{{\n{lines(frames, '  ')}\n }}" if frames else "null"
+    write_bytes(path, f'{{\n{lines(run, " ")},\n "per_frame": {table}\n}}\n'.encode())
 
 
 def read_run(path: PathLike) -> RunRecord:

@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+from lowhawk.data.labels import some
 from lowhawk.measure.record import BenchRun
-from lowhawk.pages.table import amount
+from lowhawk.pages.table import amount, engine_text, figure
 
 
 def bench_rows(run: BenchRun) -> dict[str, str]:
     rules = f"{run.rules} rules" if run.rules else f"{run.protocol} protocol"
     start = "file" if run.clock == "files" else "decoded frame"
-    rows = {
-        "Mean IoU": f"{run.iou:.4f} ({rules}, {run.pixels} pixels)",
-        "Hit rate": f"{run.hit_rate:.1%} of frames at IoU 0.5 or more",
-        "Frames": f"{run.frames:,}" + (f", of which {run.missed:,} had no box and count as 0" * (run.missed > 0)),
+    if run.iou is None:
+        rows = {"AP50": f"{figure(run.ap50)} ({rules}, on boxes down to a score of 0.01)", "AP": figure(run.ap)}
+        if len(classes := run.class_ap50 or {}) > 1:
+            rows["By class"] = some([f"{name} {figure(own)}" for name, own in classes.items() if own is not None], 8)
+    else:
+        rows = {
+            "Mean IoU": f"{run.iou:.4f} ({rules}, {run.pixels} pixels)",
+            "Hit rate": f"{run.hit_rate:.1%} of frames at IoU 0.5 or more",
+        }
+    rows |= {
+        "Frames": f"{run.frames:,}" + (f", of which {run.missed:,} had no box and count as 0" if run.missed else ""),
         "Speed": f"{amount(run.fps)} FPS from {start} to box{_within(run.fps_interval, run)}",
-        "Run by": f"{run.backend}, threads: {run.threads}",
+        "Run by": f"{engine_text(run.backend, run.precision, run.int8_speedup)}, threads: {run.threads}",
     }
+    if run.reused_share is not None:
+        rows["Motion gate"] = f"passed over {run.reused_share:.1%} of the frames"
     if run.latency_p50_ms is not None:
         rows["Latency"] = f"p50 {run.latency_p50_ms:.2f} ms, p99 {run.latency_p99_ms:.2f} ms"
     rows["Peak memory"] = "not measured" if run.peak_memory_mb is None else f"{run.peak_memory_mb:,.0f} MB"

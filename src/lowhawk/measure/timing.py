@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import time
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 
-from lowhawk.boxes import Corners
+from lowhawk.boxes import Boxes
 from lowhawk.data.dataset import Clip
 from lowhawk.energy.meter import EnergyMeter, Span
 from lowhawk.measure.batches import all_frames, decoded_batches
 from lowhawk.measure.costs import Repeat, Stretch
-from lowhawk.measure.record import FrameKey
+from lowhawk.measure.record import Found, FrameKey
 from lowhawk.measure.rules import ContestRules
 from lowhawk.media.sources import Frame
 from lowhawk.progress import Progress
@@ -28,7 +29,8 @@ class Timing:
     """Without rules, all frames stream through as one batch, with the clock running from file to box.
 
     Attributes:
-        found: Each frame's best box and score.
+        found: Each frame's boxes.
+        reused: How many of one pass's frames the motion gate passed over.
         frames: How many one pass runs. In a video, that includes those without a label.
     """
 
@@ -39,11 +41,15 @@ class Timing:
         rules: ContestRules | None,
         meter: EnergyMeter,
         progress: Progress,
+        *,
+        lock: bool | None,
+        motion_gate: bool,
     ) -> None:
+        self._stream, self.reused = functools.partial(detector.stream, lock=lock, motion_gate=motion_gate), 0
         self._detector, self._clips, self._rules, self._meter, self._progress = detector, clips, rules, meter, progress
         self._places = {clip.file: at for at, clip in enumerate(clips)}
         self.skips, self.latencies, self.frames = Skips(progress), array("d"), 0
-        self.found: dict[FrameKey, tuple[Corners, float]] = {}
+        self.found: dict[FrameKey, Boxes] = {}
         self.repeats: list[Repeat] = []
         self.idle: Span | None = None
         self._stage = ""
@@ -68,6 +74,13 @@ class Timing:
                 self.skips.refuse_if(not self.frames, self._clips[0].file.root)
                 if not repeats and count >= _FEWEST_REPEATS and time.perf_counter() - started > _ENOUGH_SECONDS:
                     break
+
+    def best_found(self) -> Found:
+        return {
+            key: (tuple(boxes.xyxy[0].round(3).tolist()), round(float(boxes.scores[0]), 5))
+            for key, boxes in self.found.items()
+            if boxes
+        }
 
     def _warm_up(self, seconds: float) -> None:
         """Long enough, too, for a slow sensor to have left idle behind."""
@@ -108,7 +121,7 @@ class Timing:
     def _detect(self, frames: Iterable[Frame]) -> int:
         """How many could be read."""
         before = len(self.latencies)
-        for result in self._detector.stream(frames):
+        for result in self._stream(frames):
             assert result.file is not None
             at = self._places[result.file]
             self._progress.update(self._stage, at + 1, len(self._clips))
@@ -116,6 +129,7 @@ class Timing:
                 self.skips.add(result.error)
                 continue
             self.latencies.append(result.latency_seconds)
-            if not self.repeats and (best := result.boxes.best()):
-                self.found[at, result.frame] = tuple(best.xyxy[0].round(3).tolist()), round(best.scores.item(), 5)
+            if not self.repeats and (at, result.frame) not in self.found:
+                self.found[at, result.frame] = result.boxes
+                self.reused += result.is_reused
         return len(self.latencies) - before

@@ -7,14 +7,17 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from lowhawk.errors import LowhawkError
+from lowhawk.errors import LowhawkError, without_secrets
 
 PICTURE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .bmp .tif .tiff .webp .gif .avif .heic .heif .jp2 .ppm .pgm .pnm .tga".split()
 )
-VIDEO_SUFFIXES = frozenset(".mp4 .m4v .mov .avi .mkv .webm .mpg .mpeg .ts .mts .m2ts .wmv .flv .3gp .h264".split())
-DRAWN_SUFFIX = ".boxes.jpg"
-"""Ends the name of each picture that lowhawk draws. Folders are read without these."""
+VIDEO_SUFFIXES = frozenset(
+    ".mp4 .m4v .mov .qt .3gp .3g2 .avi .mkv .webm .ogv .mpg .mpeg .vob .ts .mts .m2ts .wmv .asf .flv .mxf .dav "
+    ".h264 .264 .h265 .265 .hevc .mjpeg .mjpg".split()
+)
+DRAWN_SUFFIX, FILMED_SUFFIX = ".boxes.jpg", ".boxes.mp4"
+"""End the name of each picture and video that lowhawk draws. Folders are read without these."""
 
 _DIGITS = re.compile(r"([0-9]+)")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
@@ -42,7 +45,8 @@ class NamedFile(NamedTuple):
     @property
     def is_media(self) -> bool:
         suffix = self.suffix
-        return suffix in VIDEO_SUFFIXES or (suffix in PICTURE_SUFFIXES and not self.name.endswith(DRAWN_SUFFIX))
+        is_drawn = self.name.endswith((DRAWN_SUFFIX, FILMED_SUFFIX))
+        return (suffix in VIDEO_SUFFIXES or suffix in PICTURE_SUFFIXES) and not is_drawn
 
 
 def list_files(path: Path) -> list[NamedFile]:
@@ -50,7 +54,9 @@ def list_files(path: Path) -> list[NamedFile]:
     if not path.is_dir():
         if not path.exists():
             is_url = re.match(r"\w\w+:/", path.as_posix())
-            problem = "URLs are not supported" if is_url else f"{path}: there is no such file or folder"
+            problem = (
+                "This takes no URL" if is_url else f"{without_secrets(str(path))}: there is no such file or folder"
+            )
             raise LowhawkError(f"{problem}. Give the path of a local file or folder.")
         return [NamedFile(path.parent, path.name)]
 

@@ -39,12 +39,12 @@ def read_picture(path: Path) -> Pixels:
     return formats.decode(data, path, pixels)
 
 
-def check_pixel_count(width: int, height: int, path: Path) -> None:
+def check_pixel_count(width: int, height: int, path: object) -> None:
     if width * height > MAX_PIXELS:
         raise too_large(path)
 
 
-def too_large(path: Path) -> DamagedInputError:
+def too_large(path: object) -> DamagedInputError:
     return DamagedInputError(f"{path}: has more pixels than the limit of {MAX_PIXELS:,}. Scale it down or cut it up.")
 
 
@@ -103,11 +103,13 @@ def as_rgb(array: NDArray[Any]) -> Pixels:
     return np.ascontiguousarray(array.repeat(3, 2) if array.shape[2] == 1 else array)
 
 
-def resize(picture: Pixels, width: int, height: int) -> Pixels:
-    """Scale without aliasing. A picture that has the size already is returned as it is."""
+def resize(picture: Pixels, width: int, height: int, out: Pixels | None = None) -> Pixels:
+    """Scale without aliasing, into `out` if it is given. Otherwise one that has the size already is not copied."""
     # Exact halvings and one bilinear step are several times faster than OpenCV's general area filter.
     result: Any = picture
     while result.shape[1] > 2 * width and result.shape[0] > 2 * height:
         result = cv2.resize(result, ((result.shape[1] + 1) // 2, (result.shape[0] + 1) // 2))
-    scaled: Pixels = result if result.shape[:2] == (height, width) else cv2.resize(result, (width, height))
+    if out is not None or result.shape[:2] != (height, width):
+        result = cv2.resize(result, (width, height), out)
+    scaled: Pixels = result
     return scaled

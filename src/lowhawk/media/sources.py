@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,10 @@ from numpy.typing import NDArray
 from lowhawk.errors import DamagedInputError, LowhawkError
 from lowhawk.files import PathLike
 from lowhawk.media.listing import NamedFile, list_media
-from lowhawk.media.pictures import Pixels, as_rgb, read_picture
+from lowhawk.media.pictures import Pixels, as_rgb, read_picture, resize
+
+if TYPE_CHECKING:
+    from lowhawk.media.decoded import Decoded
 
 
 @dataclass(slots=True)
@@ -22,29 +25,47 @@ class Frame:
     """A frame whose decoding may be left to a worker thread.
 
     Attributes:
-        content: Its pixels, why there are none, or None for a picture that is still in its file.
+        content: Its pixels, a video's frame that is not yet RGB, why there are none, or None for a
+            picture that is still in its file.
         number: Its place in a video, from 1.
         time: Seconds from the video's first frame.
+        arrived: When a live frame was decoded, by `time.perf_counter`. `dropped` were passed over before it.
     """
 
     file: NamedFile | None
-    content: NDArray[Any] | DamagedInputError | None = None
+    content: NDArray[Any] | Decoded | DamagedInputError | None = None
     number: int | None = None
     time: float | None = None
+    arrived: float | None = None
+    dropped: int = 0
 
     def load(self) -> Pixels:
+        if isinstance(self.content, np.ndarray):
+            return as_rgb(self.content)
         if isinstance(self.content, DamagedInputError):
             raise self.content
-        if self.content is None and self.file:
+        if self.content is None:
+            assert self.file is not None
             return read_picture(self.file.path)
-        return as_rgb(np.asarray(self.content))
+        return self.content.rgb()
+
+    def thumbnail(self, size: Callable[[int, int], tuple[int, int]]) -> Pixels:
+        """A small copy for telling change, at the `size` for this width and height. A picture is then kept decoded.
+
+        It is made as cheaply as can be, so it is not always upright, nor RGB.
+        """
+        if self.content is None or isinstance(self.content, np.ndarray | DamagedInputError):
+            self.content = self.load()
+        planes = [self.content] if isinstance(self.content, np.ndarray) else self.content.planes()
+        width, height = size(planes[0].shape[1], len(planes[0]))
+        return np.dstack([resize(plane, width, height) for plane in planes])
 
 
-Source = PathLike | NDArray[Any] | Iterable[PathLike | NamedFile | Frame | NDArray[Any]]
+Source = PathLike | int | NDArray[Any] | Iterable[PathLike | NamedFile | Frame | NDArray[Any]]
 
 
-def frames(source: Source) -> Iterator[Frame]:
-    """Every frame of `source`, in order."""
+def frames(source: Source, *, key_frames_only: bool = False) -> Iterator[Frame]:
+    """Every frame of `source`, in order. With `key_frames_only`, a video's numbers count only those."""
     is_single = isinstance(source, str | os.PathLike) or (isinstance(source, np.ndarray) and source.ndim != 4)
     items: Any = [source] if is_single or not isinstance(source, Iterable) else source
     # A generator may refill one buffer, as camera loops do, while threads are still reading it.
@@ -53,16 +74,14 @@ def frames(source: Source) -> Iterator[Frame]:
         if isinstance(item, Frame):
             yield item
         elif isinstance(item, NamedFile):
-            yield from _file_frames(item)
+            yield from _file_frames(item, key_frames_only)
         elif isinstance(item, str | os.PathLike):
             path = Path(item)
             is_listed = not is_single and not path.is_dir()  # If it is missing, it is skipped like a damaged one.
             for file in [NamedFile(path.parent, path.name)] if is_listed else list_media(path):
-                yield from _file_frames(file)
+                yield from _file_frames(file, key_frames_only)
         elif not hasattr(item, "__array__") and not hasattr(item, "__array_interface__"):
-            raise LowhawkError(
-                f"The source holds {item!r:.40}. Give paths or RGB arrays; for a camera, yield its frames."
-            )
+            raise LowhawkError(f"The source holds {item!r:.40}. Give paths or RGB arrays, or one URL or camera.")
         else:
             yield Frame(None, np.array(item) if may_reuse else np.asarray(item))
 
@@ -73,18 +92,22 @@ def frame_size(file: NamedFile) -> tuple[int, int] | None:
         from lowhawk.media.formats import upright_size
 
         return upright_size(file.path)
-    first = next(_file_frames(file)).content
-    return (first.shape[1], first.shape[0]) if isinstance(first, np.ndarray) else None
+    first = next(_file_frames(file))
+    return None if isinstance(first.content, DamagedInputError) else first.load().shape[1::-1]
 
 
-def _file_frames(file: NamedFile) -> Iterator[Frame]:
-    if not file.is_video:
-        yield Frame(file)
-        return
-    from lowhawk.media.video import read_video
-
+def video_frames(file: NamedFile, decoded: Iterable[tuple[float | None, Decoded]]) -> Iterator[Frame]:
+    """Numbered frames, and then a damaged one if the video breaks."""
     try:
-        for number, (time, pixels) in enumerate(read_video(file.path), 1):
-            yield Frame(file, pixels, number, time)
+        for number, (time, content) in enumerate(decoded, 1):
+            yield Frame(file, content, number, time)
     except DamagedInputError as error:
         yield Frame(file, error)
+
+
+def _file_frames(file: NamedFile, key_frames_only: bool = False) -> Iterator[Frame]:
+    if not file.is_video:
+        return iter([Frame(file)])
+    from lowhawk.media.video import read_video
+
+    return video_frames(file, read_video(file.path, key_frames_only))

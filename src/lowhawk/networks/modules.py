@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -10,6 +12,7 @@ from torch.nn import functional
 
 from lowhawk.networks.numbers import quantise_weights
 from lowhawk.runtime.architecture import INPUT, Conv, Network, Prior, Shape, Upsample, Vote
+from lowhawk.runtime.backends import Array, Input
 from lowhawk.runtime.model_file import Weights
 
 
@@ -105,6 +108,35 @@ class NetworkModule(nn.Module):
             integers, steps = quantise_weights(filters.cpu().numpy(), bits)
             filters.copy_(torch.from_numpy(integers * steps[:, None, None, None]))
 
+    @torch.no_grad()
+    def adopt(self, weights: Weights, pictures: Tensor) -> None:
+        """Take stored weights, so as to give their outputs again in training.
+
+        They have batch norm folded in. Each norm is set to undo itself on `pictures`, and each filter
+        is brought to a length that suits the optimiser, which the norm then hides.
+        """
+
+        def unfold(block: _ConvBlock, inputs: tuple[Tensor]) -> None:
+            if isinstance(norm := block.norm, nn.BatchNorm2d):
+                lengths = block.conv.weight.flatten(1).norm(dim=1).clamp(1e-6)
+                block.conv.weight.div_(lengths[:, None, None, None])
+                variance, mean = torch.var_mean(block.conv(inputs[0]), (0, 2, 3))
+                norm.weight.copy_((variance + norm.eps).sqrt() * lengths)
+                norm.bias.add_(mean * lengths)
+                norm.load_state_dict({"running_mean": mean, "running_var": variance}, strict=False)
+
+        blocks = {name: part for name, part in self.parts.items() if isinstance(part, _ConvBlock)}
+        for name, block in blocks.items():
+            bias = block.norm.bias if isinstance(block.norm, nn.BatchNorm2d) else block.conv.bias
+            assert bias is not None
+            block.conv.weight.copy_(torch.tensor(weights[f"{name}.weight"]))
+            bias.copy_(torch.tensor(weights[f"{name}.bias"]))
+        hooks = [block.register_forward_pre_hook(unfold) for block in blocks.values()]
+        self.eval().training = True  # The norms use what was set, and no prior is added: it may be for another size.
+        self(pictures)
+        for hook in hooks:
+            hook.remove()
+
     def stored_map(self, layer: str) -> Tensor:
         return self.get_buffer(f"parts.{layer}.map")
 
@@ -123,9 +155,8 @@ class ModuleRunner:
     def __init__(self, module: NetworkModule) -> None:
         self._module = module
         self._device = next(module.parameters()).device
-        self.canvas = np.zeros((module.network.height, module.network.width, 3), np.uint8)
+        self.input = Input((1, module.network.height, module.network.width, 3), np.dtype(np.uint8))
 
     @torch.no_grad()
-    def __call__(self) -> NDArray[np.float32]:
-        output: Tensor = self._module(torch.from_numpy(self.canvas[None]).to(self._device))
-        return output[0].cpu().numpy()
+    def __call__(self, batch: Array) -> Sequence[Array]:
+        return [self._module(torch.from_numpy(batch).to(self._device)).contiguous().cpu().numpy()]

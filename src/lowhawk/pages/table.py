@@ -44,3 +44,8 @@ def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
 
 def _is_formula(cell: object) -> bool:
     return isinstance(cell, str) and (cell.lstrip().startswith(tuple("=+-@")) or cell.startswith(("\t", "\r")))
+
+
+def engine_text(backend: str, precision: str | None, int8_speedup: float | None) -> str:
+    ratio = f" (int8 is {int8_speedup:.1f}x as fast as float here)" if int8_speedup else ""
+    return f"{backend} in {precision}{ratio}" if precision else backend

@@ -130,3 +130,34 @@ class FindZoom(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_fiel
     @property
     def networks(self) -> dict[str, Network]:
         return {"finder": self.finder, "zoom": self.zoom}
+
+
+class Dense(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind", tag="dense"):
+    """A detector of many objects: every cell of one grid scores each class and guesses a box.
+
+    Attributes:
+        network: Gives the four numbers that `views.cell_box` takes and then a logit for each class, each as
+            `split` squared maps.
+        split: Each position of the output stands for this many cells across and down. Small objects
+            that stand close then get a cell each, without any layer running at that finer stride.
+        overlap: A box is dropped if its IoU with a better one of its class is over this.
+        sharpness: A score is the sigmoid of this many logits. The focal loss leaves the background at a few
+            per cent, which would otherwise flood every low threshold with boxes.
+    """
+
+    network: Network
+    split: int = 2
+    overlap: float = 0.55
+    sharpness: float = 2.0
+
+    @property
+    def networks(self) -> dict[str, Network]:
+        return {"dense": self.network}
+
+    @property
+    def stride(self) -> float:
+        """The side of a cell, in the network's pixels."""
+        return self.network.width / self.network.output.width / self.split
+
+
+Design = FindZoom | Dense

@@ -1,6 +1,6 @@
-"""The runtimes that run a network: ONNX Runtime everywhere, and OpenVINO on x86.
+"""The runtimes that run a network: ONNX Runtime everywhere, OpenVINO on x86, and LiteRT for TFLite files.
 
-Networks this small run fastest with one single-threaded runtime for each worker thread.
+Small networks run fastest with one single-threaded runtime for each worker thread.
 """
 
 from __future__ import annotations
@@ -8,55 +8,124 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lowhawk.runtime.find_zoom import Runner
+Array = NDArray[Any]
+_ONNX_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
+
+
+class Input(NamedTuple):
+    """What a network takes. A side that may be any size is None."""
+
+    shape: tuple[int | None, ...]
+    dtype: np.dtype[Any]
+
+
+class Runner(Protocol):
+    """A network with one input, ready to run on one thread at a time."""
+
+    @property
+    def input(self) -> Input: ...
+
+    def __call__(self, batch: Array) -> Sequence[Array]:
+        """The outputs, which are the caller's until the next call. Refilling one `batch` is fastest."""
 
 
 class OnnxRuntimeRunner:
-    def __init__(self, network: bytes) -> None:
+    def __init__(self, network: bytes, threads: int = 1) -> None:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read at import, and usage is reported without it.
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = 3
+        options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+        options.log_severity_level = 4
         self._session = onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
-        (source,), (result,) = self._session.get_inputs(), self._session.get_outputs()
-        batch = np.zeros(source.shape, np.uint8)
-        self.canvas = batch[0]
-        self._feed, self._wanted = {source.name: batch}, [result.name]
+        source = _only(self._session.get_inputs())
+        kind = _ONNX_TYPES.get(source.type, source.type[len("tensor(") : -1])
+        self.input = Input(tuple(side if isinstance(side, int) else None for side in source.shape), np.dtype(kind))
+        self._name, self._wanted = source.name, [output.name for output in self._session.get_outputs()]
 
-    def __call__(self) -> NDArray[np.float32]:
-        output: NDArray[np.float32] = self._session.run(self._wanted, self._feed)[0][0]
-        return output
+    def __call__(self, batch: Array) -> Sequence[Array]:
+        outputs: list[Array] = self._session.run(self._wanted, {self._name: batch})
+        return outputs
 
 
 class OpenVinoRunner:
-    def __init__(self, network: bytes) -> None:
+    def __init__(self, network: bytes, threads: int = 1) -> None:
         # Importing OpenVINO reports usage through this module, and falls back to a stub where it can't.
         sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
         import openvino
 
         core = openvino.Core()
         # Left alone, it would run the float layers in bfloat16 on some CPUs, and shift the boxes.
-        options = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
-        self._request = core.compile_model(core.read_model(network), "CPU", options).create_infer_request()
-        self.canvas = self._request.get_input_tensor().data[0]
-        self.canvas.fill(0)
-        self._output: NDArray[np.float32] = self._request.get_output_tensor().data[0]
+        options = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+        compiled = core.compile_model(core.read_model(network), "CPU", options)
+        source = _only(compiled.inputs)
+        shape = tuple(side.get_length() if side.is_static else None for side in source.partial_shape)
+        self.input = Input(shape, source.element_type.to_dtype())
+        self._request, self._tensor = compiled.create_infer_request(), openvino.Tensor
+        self._is_static = not any(output.partial_shape.is_dynamic for output in compiled.outputs)
+        self._bound: Array | None = None
+        self._outputs: list[Array] = []
 
-    def __call__(self) -> NDArray[np.float32]:
+    def __call__(self, batch: Array) -> Sequence[Array]:
+        if batch is not self._bound:
+            self._request.set_input_tensor(self._tensor(batch, shared_memory=True))
+            self._bound = batch
         self._request.infer(share_outputs=True)
-        return self._output
+        if not (self._outputs and self._is_static):
+            self._outputs = [tensor.data for tensor in self._request.output_tensors]
+        return self._outputs
 
 
-BACKENDS: dict[str, Callable[[bytes], Runner]] = {"openvino": OpenVinoRunner, "onnxruntime": OnnxRuntimeRunner}
-"""Each back end, by the name of the package that it needs."""
+class LiteRtRunner:
+    """Takes and gives real numbers, even where the file's own inputs and outputs are quantised."""
+
+    def __init__(self, network: bytes, threads: int = 1) -> None:
+        from ai_edge_litert.interpreter import Interpreter
+
+        self._model = Interpreter(model_content=network, num_threads=threads)
+        self._model.allocate_tensors()
+        self._source, self._results = _only(self._model.get_input_details()), self._model.get_output_details()
+        kind = np.float32 if self._source["quantization"][0] else self._source["dtype"]
+        self.input = Input(tuple(self._source["shape"].tolist()), np.dtype(kind))
+
+    def __call__(self, batch: Array) -> Sequence[Array]:
+        step, zero = self._source["quantization"]
+        if step:
+            limits = np.iinfo(self._source["dtype"])
+            batch = np.rint(batch / step + zero).clip(limits.min, limits.max).astype(limits.dtype)
+        self._model.set_tensor(self._source["index"], batch)
+        self._model.invoke()
+        outputs = []
+        for result in self._results:
+            values, (step, zero) = self._model.get_tensor(result["index"]), result["quantization"]
+            outputs.append((values.astype(np.float32) - zero) * step if step else values)
+        return outputs
 
 
-def installed_backends() -> list[str]:
-    return [name for name in BACKENDS if importlib.util.find_spec(name)]
+def _only(inputs: Sequence[Any]) -> Any:
+    if len(inputs) != 1:
+        raise ValueError(f"it has {len(inputs)} inputs, and lowhawk gives only the picture")
+    return inputs[0]
+
+
+class Backend(NamedTuple):
+    package: str
+    format: str
+    start: Callable[[bytes, int], Runner]
+
+
+BACKENDS = {
+    "openvino": Backend("openvino", "onnx", OpenVinoRunner),
+    "onnxruntime": Backend("onnxruntime", "onnx", OnnxRuntimeRunner),
+    "litert": Backend("ai_edge_litert", "tflite", LiteRtRunner),
+}
+
+
+def installed_backends(format: str = "onnx") -> list[str]:
+    return [name for name, own in BACKENDS.items() if own.format == format and importlib.util.find_spec(own.package)]

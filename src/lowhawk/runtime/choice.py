@@ -1,58 +1,87 @@
-"""Which back end is faster for a model on this machine."""
+"""Which back end, and which kind of number, is faster for a model on this machine."""
 
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import importlib.util
 import math
 import os
 import platform
 import time
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
-import platformdirs
+import numpy as np
 
+from lowhawk.cache import cache_path
 from lowhawk.errors import LowhawkError
 from lowhawk.files import write_bytes
-from lowhawk.runtime.architecture import FindZoom
-from lowhawk.runtime.find_zoom import Runner
+from lowhawk.runtime.backends import BACKENDS, Runner
 
-_ROUNDS = 8
+_ROUNDS, _ENOUGH_SECONDS = 8, 2.0
+_ANY_SIDE = 320
+_FLOAT_HANDICAP = 1.1  # The int8 graph is the one that was measured, so noise alone mustn't replace it.
 
 
-def fastest_backend(design: FindZoom, names: Sequence[str], start: Callable[[str], Mapping[str, Runner]]) -> str:
-    """Race the back ends once, and remember the winner, so that later runs start sooner and agree.
+class Engine(NamedTuple):
+    """`precision` is "int8" or "float" for lowhawk's own models, and None for others, which run as they are."""
 
-    `start` gives a back end's runners. The race is run again for another design, machine or installation.
+    backend: str
+    precision: str | None
+
+
+def fastest_engine(
+    identity: object, engines: Sequence[Engine], start: Callable[[Engine], Mapping[str, Runner]]
+) -> tuple[Engine, float | None]:
+    """The winner, and how many times as fast as float int8 is, if both ran.
+
+    The times are remembered, so that later runs start sooner and agree. They are taken again for another
+    `identity`, machine or installation.
     """
-    if len(names) == 1:
-        return names[0]
-    identity = msgspec.json.encode((design, platform.node(), [(name, _installed_at(name)) for name in names]))
-    note = _cache_folder() / "backends" / hashlib.sha256(identity).hexdigest()[:24]
-    with contextlib.suppress(OSError, ValueError):
-        if (winner := note.read_text()) in names:
-            return winner
-    entries = {name: start(name) for name in names}
-    seconds = dict.fromkeys(names, math.inf)
-    for _ in range(_ROUNDS):
-        for name, runners in entries.items():
+    if len(engines) == 1:
+        return engines[0], None
+    note = cache_path("races", (identity, platform.node(), [(*own, _installed_at(own.backend)) for own in engines]))
+    try:
+        seconds = dict(zip(engines, msgspec.json.decode(note.read_bytes(), type=list[float | None]), strict=True))
+    except (OSError, ValueError, msgspec.DecodeError):
+        seconds = _race(engines, start)
+        with contextlib.suppress(LowhawkError):  # A read-only home only costs the race each time.
+            write_bytes(note, msgspec.json.encode(list(seconds.values())), durable=False)
+    times = {engine: own for engine, own in seconds.items() if own}
+    winner = min(times, key=lambda own: times[own] * (_FLOAT_HANDICAP if own.precision == "float" else 1))
+    best = [min((own for key, own in times.items() if key.precision == kind), default=0) for kind in ("float", "int8")]
+    return winner, best[0] / best[1] if all(best) else None
+
+
+def _race(engines: Sequence[Engine], start: Callable[[Engine], Mapping[str, Runner]]) -> dict[Engine, float | None]:
+    """Each engine's best time, or None for one that can't load the model."""
+    entries, faults = {}, []
+    for engine in engines:
+        try:
+            entries[engine] = [(runner, _blank(runner)) for runner in start(engine).values()]
+        except LowhawkError as error:
+            faults.append(error)
+    if not entries:
+        raise faults[0]
+    seconds, began = dict.fromkeys(entries, math.inf), time.perf_counter()
+    for round_ in range(_ROUNDS):
+        for engine, runners in entries.items():
             started = time.perf_counter()
-            for runner in runners.values():
-                runner()
-            seconds[name] = min(seconds[name], time.perf_counter() - started)
-    winner = min(names, key=seconds.__getitem__)
-    with contextlib.suppress(LowhawkError):  # A read-only home only costs the race each time.
-        write_bytes(note, winner.encode(), durable=False)
-    return winner
+            with contextlib.suppress(Exception):  # It may not take this size. Its first real frame tells the user.
+                for runner, batch in runners:
+                    runner(batch)
+            seconds[engine] = min(seconds[engine], time.perf_counter() - started)
+        if round_ and time.perf_counter() - began > _ENOUGH_SECONDS:
+            break
+    return {engine: seconds.get(engine) for engine in engines}
 
 
-def _cache_folder() -> Path:
-    return Path(os.environ.get("LOWHAWK_CACHE") or platformdirs.user_cache_dir("lowhawk"))
+def _blank(runner: Runner) -> np.ndarray:
+    sides = [side or (_ANY_SIDE if at else 1) for at, side in enumerate(runner.input.shape)]
+    return np.zeros(sides, runner.input.dtype)
 
 
-def _installed_at(package: str) -> float:
-    spec = importlib.util.find_spec(package)
+def _installed_at(backend: str) -> float:
+    spec = importlib.util.find_spec(BACKENDS[backend].package)
     return os.path.getmtime(spec.origin) if spec and spec.origin else 0.0

@@ -1,134 +1,193 @@
-"""A model, ready to find its target in frames."""
+"""A model, ready to find things in frames."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import time
+import os
+import threading
 from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from lowhawk.boxes import Boxes
-from lowhawk.errors import DamagedInputError, LowhawkError
+from lowhawk.errors import LowhawkError
 from lowhawk.files import PathLike
-from lowhawk.media.listing import NamedFile
 from lowhawk.media.pictures import Pixels, as_rgb
-from lowhawk.media.sources import Frame, Source, frames
-from lowhawk.runtime.backends import BACKENDS, installed_backends
-from lowhawk.runtime.choice import fastest_backend
-from lowhawk.runtime.find_zoom import FindZoomPipeline, Runner
-from lowhawk.runtime.model_file import ModelFile, read_model
-from lowhawk.workers import ordered_map, usable_cores
+from lowhawk.media.sources import Source
+from lowhawk.progress import SILENT, Progress
+from lowhawk.runtime.architecture import FindZoom
+from lowhawk.runtime.backends import Runner
+from lowhawk.runtime.engines import Engines
+from lowhawk.runtime.foreign import choosing
+from lowhawk.runtime.foreign.adapter import Adapter, ForeignPipeline
+from lowhawk.runtime.foreign.coco_names import COCO_NAMES
+from lowhawk.runtime.model_file import ModelFile
+from lowhawk.runtime.opening import Opened, open_model
+from lowhawk.runtime.pipelines import Pipeline, own_pipeline
+from lowhawk.runtime.streaming import OnFrame, Result, Stream
+from lowhawk.runtime.suppress import LOWEST_SCORE
+from lowhawk.runtime.tiles import tile_size, tiled
+from lowhawk.runtime.views import WORKING_SCALE
+from lowhawk.workers import usable_cores
 
-
-@dataclass(slots=True)
-class Result:
-    """What was found in one frame.
-
-    Attributes:
-        boxes: Empty where `error` is set.
-        frame: The place in a video, from 1.
-        time: Seconds from a video's first frame.
-        latency_seconds: From starting on the frame to its boxes. It covers a picture's decoding, not a video's.
-        error: Why the file, or the rest of a video, could not be read.
-    """
-
-    boxes: Boxes
-    file: NamedFile | None
-    frame: int | None
-    time: float | None
-    latency_seconds: float
-    error: str | None = None
-
-    @property
-    def file_name(self) -> str | None:
-        """The file's path under the folder that was given, or None for an array."""
-        return self.file.name if self.file else None
-
-    @property
-    def path(self) -> Path | None:
-        return self.file.path if self.file else None
+Outcome = TypeVar("Outcome")
+Names = PathLike | Sequence[str]
 
 
 class Detector:
     """Runs a model on the CPU. Threads may share one.
 
     Args:
-        model: A model file's path, or a bundled model's name such as "aerial".
+        model: An ONNX or TFLite file, a name such as "aerial", `hf:NAME`, or a hub model's folder.
+        min_score: Boxes that score less are dropped. The default is the model's own.
+        classes: Give only these, which `Boxes.labels` then index.
+        tile: Also run on overlapping tiles with this longer side in pixels, or "auto" for the model's own size.
+        family: For another maker's file that doesn't tell: a family's name, `FILE.py:Class` or an `Adapter`.
+        names: For such a file, its classes' names, or a file of them, or "coco".
         backend: "openvino", "onnxruntime", or "auto" for the faster on this machine.
+        precision: "int8", "float", or "auto" for the faster. Only lowhawk's own models have the choice.
         threads: How many `stream` uses. The default is one for each core.
-        min_score: Boxes that score less are dropped.
+
+    Attributes:
+        classes: The names that `Boxes.labels` index.
+        card: What one of lowhawk's own models says of itself, or None.
+        input_size: The (width, height) at which the model sees a frame.
+        usual_score: The model's own threshold.
     """
 
+    classes: tuple[str, ...]
+    input_size: tuple[int, int]
+    usual_score: float
+    tile: tuple[int, int] | None
+
     def __init__(
-        self, model: PathLike | ModelFile, *, backend: str = "auto", threads: int | None = None, min_score: float = 0.0
+        self,
+        model: PathLike | ModelFile | None,
+        *,
+        min_score: float | None = None,
+        classes: Sequence[str] = (),
+        tile: int | str | None = None,
+        family: choosing.Family | None = None,
+        names: Names | None = None,
+        backend: str = "auto",
+        precision: str = "auto",
+        threads: int | None = None,
+        progress: Progress = SILENT,
     ) -> None:
-        installed = installed_backends()
-        if backend not in ("auto", *installed):
-            raise LowhawkError(f"There is no back end {backend!r} here. Choose from: auto, {', '.join(installed)}.")
         if threads is not None and threads < 1:
             raise LowhawkError(f"threads is {threads}. Give 1 or more.")
-        if not 0 <= min_score <= 1:
+        if min_score is not None and not 0 <= min_score <= 1:
             raise LowhawkError(f"min-score is {min_score}. Give a number from 0 to 1.")
-        file = model if isinstance(model, ModelFile) else read_model(model)
-        self.card = file.card
-        self.threads = threads or usable_cores()
-        self.min_score = min_score
-        self._origin = "The new model" if isinstance(model, ModelFile) else str(model)
-        self._networks = {name: file.network(name) for name in file.card.design.networks}
-        start = functools.cache(self._start)
-        self.backend = fastest_backend(file.card.design, installed, start) if backend == "auto" else backend
-        self._idle = deque([FindZoomPipeline(self.card.design, start(self.backend))])
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        """The names that `Boxes.labels` index."""
-        return self.card.classes
+        opened = open_model(model, progress)
+        if opened.card and (family or names):
+            raise LowhawkError(
+                f"{opened.origin}: is lowhawk's own, and describes itself. Leave out --family and --names."
+            )
+        adapters = [] if opened.card else choosing.candidates(opened.origin, opened.signs, family)
+        self.card, self.path, self.threads = opened.card, opened.path, threads or usable_cores()
+        self.is_one_target = opened.card is not None and isinstance(opened.card.design, FindZoom)
+        self._engines = Engines(opened, backend, precision, self.threads)
+        (self.backend, self.precision), self.int8_speedup = self._engines.engine, self._engines.int8_speedup
+        self._idle = deque([self._first_pipeline(opened, adapters, _read_names(names), progress)])
+        self._turn = threading.Lock() if self._engines.is_shared else contextlib.nullcontext()
+        self.min_score = self.usual_score if min_score is None else min_score
+        self._origin, self.is_large = opened.origin, self._engines.is_shared
+        self._numbers: NDArray[np.int64] | None = None
+        if wanted := [classes] if isinstance(classes, str) else classes or opened.only:
+            self.narrow(wanted)
+        if tile is not None and self.is_one_target:
+            raise LowhawkError(
+                f"{opened.origin}: finds one target, so it would give one in every tile. Leave out --tile."
+            )
+        self.tile = None if tile is None else tile_size(tile, self.input_size)
 
     def __call__(self, picture: NDArray[Any]) -> Boxes:
-        """The boxes in one (height, width, 3) RGB or (height, width) grey array, on the calling thread."""
-        return self._detect(as_rgb(picture))
+        """The boxes in one (height, width, 3) RGB or (height, width) grey array, best first."""
+        return self.using(lambda pipeline: self.find(pipeline, as_rgb(picture)))
 
-    def stream(self, source: Source, *, on_frame: Callable[[Result, Pixels], None] | None = None) -> Iterator[Result]:
+    def stream(
+        self,
+        source: Source,
+        *,
+        lock: bool | None = None,
+        motion_gate: bool = False,
+        on_frame: OnFrame | None = None,
+        progress: Progress = SILENT,
+    ) -> Iterator[Result]:
         """A result for each frame of `source`, in order, using all threads and bounded memory.
 
         Args:
-            source: A folder, picture or video, or an iterable of those and of arrays.
-            on_frame: Gets each result with its frame's pixels, on a worker thread and so out of order.
+            source: A folder, picture, video, URL or camera, or an iterable of files and arrays. A live
+                source gives its newest frame each time, and never ends.
+            lock: Follow the one target from frame to frame, and give no box when it is gone. By default
+                a model of one target does so in video.
+            motion_gate: Give the last boxes again, without running the model, while nothing moves.
+            on_frame: Gets each result with its frame's pixels. That is in order for video, and on a
+                worker thread for pictures that stand alone.
+            progress: Hears when a live source is lost, and when it is back.
         """
+        if lock and not self.is_one_target:
+            raise LowhawkError("The lock follows one target, and this model finds many objects. Leave it out.")
+        return Stream(self, lock, motion_gate, on_frame).run(source, progress)
 
-        def process(frame: Frame) -> Result:
-            started = time.perf_counter()
+    def narrow(self, classes: Sequence[str]) -> None:
+        """From now on give only these classes, in this order."""
+        from lowhawk.data.same_classes import numbers_among
+
+        numbers = numbers_among(self.classes, classes, self._origin)
+        self.classes = tuple(self.classes[int(np.argmax(numbers == at))] for at in range(numbers.max() + 1))
+        self._numbers = numbers if self._numbers is None else np.append(numbers, -1)[self._numbers]
+
+    def using(self, work: Callable[[Pipeline], Outcome]) -> Outcome:
+        """Lend `work` a pipeline that no other thread has."""
+        with self._turn:
             try:
-                pixels = frame.load()
-            except DamagedInputError as error:
-                return Result(Boxes(), frame.file, frame.number, frame.time, time.perf_counter() - started, str(error))
-            boxes = self._detect(pixels)
-            result = Result(boxes, frame.file, frame.number, frame.time, time.perf_counter() - started)
-            if on_frame:
-                on_frame(result, pixels)
-            return result
+                pipeline = self._idle.pop()
+            except IndexError:
+                pipeline = self._pipeline(self._engines.runners())
+            try:
+                return work(pipeline)
+            finally:
+                self._idle.append(pipeline)
 
-        return ordered_map(process, frames(source), self.threads)
+    def find(self, pipeline: Pipeline, pixels: Pixels) -> Boxes:
+        least = self.min_score if self.is_one_target else max(self.min_score, LOWEST_SCORE)
+        boxes = tiled(pipeline, pixels, self.tile, least) if self.tile else pipeline(pixels, least)
+        if self._numbers is None:
+            return boxes
+        labels = self._numbers[boxes.labels]
+        return Boxes(*(column[labels >= 0] for column in (boxes.xyxy, boxes.scores, labels)))
 
-    def _detect(self, pixels: Pixels) -> Boxes:
-        try:
-            pipeline = self._idle.pop()
-        except IndexError:
-            pipeline = FindZoomPipeline(self.card.design, self._start(self.backend))
-        boxes = pipeline(pixels)
-        self._idle.append(pipeline)
-        return boxes[boxes.scores >= self.min_score] if self.min_score else boxes
+    def _first_pipeline(
+        self, opened: Opened, adapters: Sequence[Adapter], names: Sequence[str], progress: Progress
+    ) -> Pipeline:
+        """Also sets what the model tells of itself."""
+        runners = self._engines.runners()
+        self._pipeline: Callable[[Mapping[str, Runner]], Pipeline]
+        if card := opened.card:
+            self._pipeline = functools.partial(own_pipeline, card.design)
+            self.classes, self.usual_score = card.classes, card.min_score
+            network, scale = next(iter(card.design.networks.values())), WORKING_SCALE if self.is_one_target else 1
+            self.input_size = scale * network.width, scale * network.height
+        else:
+            adapter = choosing.fitted(opened.origin, adapters, opened.signs, names, runners["network"], progress)
+            self._pipeline = lambda own: ForeignPipeline(adapter, own["network"])
+            self.classes, self.usual_score = tuple(adapter.classes), adapter.min_score
+            self.input_size = ForeignPipeline(adapter, runners["network"]).size_for(1, 1)
+        return self._pipeline(runners)
 
-    def _start(self, backend: str) -> dict[str, Runner]:
-        try:
-            return {name: BACKENDS[backend](network) for name, network in self._networks.items()}
-        except Exception as error:  # The runtimes' errors share no narrower base.
-            cause = " ".join(str(error).split())[-300:]
-            raise LowhawkError(
-                f"{self._origin}: {backend} can't load it ({cause}). Restore the file, or choose another back end."
-            ) from error
+
+def _read_names(names: Names | None) -> Sequence[str]:
+    if not isinstance(names, str | os.PathLike):
+        return names or ()
+    if str(names) == "coco":
+        return COCO_NAMES
+    from lowhawk.data.class_names import read_names
+
+    listed = read_names(Path(names))
+    return [listed.get(number, str(number)) for number in range(min(max(listed, default=-1) + 1, 100_000))]

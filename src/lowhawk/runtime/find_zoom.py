@@ -4,28 +4,37 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lowhawk.boxes import Boxes, Corners
 from lowhawk.media.pictures import Pixels
 from lowhawk.runtime import views
 from lowhawk.runtime.architecture import FindZoom
+from lowhawk.runtime.backends import Array, Runner
 
 _LARGEST_LOG_SIZE = 6.0
 
 
-class Runner(Protocol):
-    """One network, ready to run on one thread."""
+class Survey(NamedTuple):
+    """The finder's view of a frame.
 
-    @property
-    def canvas(self) -> Pixels:
-        """The (height, width, 3) input. Callers draw straight into it, which saves a copy."""
+    Attributes:
+        places: Its best, as (logit, box in working pixels), best first.
+        logits: Of every cell, if they were asked for. The working frame starts at `origin` in their pixels.
+    """
 
-    def __call__(self) -> NDArray[np.float32]:
-        """Run on the canvas. The (channels, rows, columns) result is the caller's until the next call."""
+    frame_shape: tuple[int, ...]
+    working: Pixels
+    places: list[tuple[float, Corners]]
+    logits: Array | None
+    origin: tuple[int, int]
+
+    def boxes(self, box: Corners, score: float) -> Boxes:
+        """A box in working pixels, in those of the frame."""
+        across, down = self.frame_shape[1] / self.working.shape[1], self.frame_shape[0] / len(self.working)
+        return Boxes(((box[0] * across, box[1] * down, box[2] * across, box[3] * down),), (score,), (0,))
 
 
 class FindZoomPipeline:
@@ -35,39 +44,38 @@ class FindZoomPipeline:
     """
 
     def __init__(self, design: FindZoom, runners: Mapping[str, Runner]) -> None:
-        self._design = design
+        self.design, self.stride = design, views.cell_stride(design.finder)
         self._finder, self._zoom = runners["finder"], runners["zoom"]
-        self._stride = views.cell_stride(design.finder)
+        self._view, self._window = (
+            np.zeros((1, own.height, own.width, 3), np.uint8) for own in design.networks.values()
+        )
         self._drawn_shape: tuple[int, ...] = ()
 
-    def __call__(self, frame: Pixels) -> Boxes:
-        working = views.to_working_size(frame, self._design.finder)
-        best = -math.inf
-        for finder_logit, guess in self._find(working):
-            zoom_logit, refined = self._look_closer(working, guess)
-            if (merit := finder_logit + self._design.zoom_weight * zoom_logit) > best:
+    def __call__(self, frame: Pixels, min_score: float) -> Boxes:
+        survey, best = self.survey(frame), -math.inf
+        for finder_logit, guess in survey.places:
+            zoom_logit, refined = self.look_closer(survey.working, guess)
+            if (merit := finder_logit + self.design.zoom_weight * zoom_logit) > best:
                 best, logit, first, box = merit, zoom_logit, guess, refined
-        if _movement(first, box) > self._design.settled:
-            logit, box = self._look_closer(working, box)
-        across, down = frame.shape[1] / working.shape[1], frame.shape[0] / working.shape[0]
-        corners = box[0] * across, box[1] * down, box[2] * across, box[3] * down
-        return Boxes((corners,), (0.5 + 0.5 * math.tanh(logit / 2),), (0,))
+        logit, box = self.settle(survey.working, first, logit, box)
+        return survey.boxes(box, score) if (score := sigmoid(logit)) >= min_score else Boxes()
 
-    def _find(self, working: Pixels) -> list[tuple[float, Corners]]:
-        """The finder's best places as (logit, box in working pixels), best first."""
-        left, top = views.finder_margins(working, self._design.finder)
+    def survey(self, frame: Pixels, *, keep: bool = False) -> Survey:
+        """`keep` asks for the logits of every cell too."""
+        working = views.to_working_size(frame, self.design.finder)
+        left, top = views.finder_margins(working, self.design.finder)
         if working.shape != self._drawn_shape:
-            self._finder.canvas.fill(views.GREY)
+            self._view.fill(views.GREY)
             self._drawn_shape = working.shape
-        views.draw_finder_view(working, self._finder.canvas, left, top)
-        maps = self._finder()
-        logits, stride = maps[0], self._stride
+        views.draw_finder_view(working, self._view[0], left, top)
+        maps = self._finder(self._view)[0][0]
+        logits, stride, kept = maps[0], self.stride, maps[0].copy() if keep else None
         left, top = left * views.WORKING_SCALE, top * views.WORKING_SCALE
         places: list[tuple[float, Corners]] = []
-        for _ in range(self._design.candidates):
+        for _ in range(self.design.candidates):
             row, column = divmod(int(logits.argmax()), logits.shape[1])
             logit, dx, dy, log_w, log_h = maps[:, row, column].tolist()
-            if places and logit < places[0][0] - self._design.margin:
+            if places and logit < places[0][0] - self.design.margin:
                 break
             log_w, log_h = min(log_w, _LARGEST_LOG_SIZE), min(log_h, _LARGEST_LOG_SIZE)
             x1, y1, x2, y2 = views.cell_box(column, row, stride, dx, dy, log_w, log_h)
@@ -75,13 +83,22 @@ class FindZoomPipeline:
             # Cells under this box would only propose it again.
             across, down = max(1, int((x2 - x1) / 2 / stride)), max(1, int((y2 - y1) / 2 / stride))
             logits[max(0, row - down) : row + down + 1, max(0, column - across) : column + across + 1] = -math.inf
-        return places
+        return Survey(frame.shape, working, places, kept, (left, top))
 
-    def _look_closer(self, working: Pixels, guess: Corners) -> tuple[float, Corners]:
+    def look_closer(self, working: Pixels, guess: Corners) -> tuple[float, Corners]:
+        """The zoom network's logit and box."""
         window = views.zoom_window(*guess)
-        views.sample(working, views.window_transform(window, self._design.zoom), self._zoom.canvas)
-        logit, *corners = self._zoom().ravel().tolist()
+        views.sample(working, views.window_transform(window, self.design.zoom), self._window[0])
+        logit, *corners = self._zoom(self._window)[0].ravel().tolist()
         return logit, _inside(working, views.window_box(window, *corners))
+
+    def settle(self, working: Pixels, guess: Corners, logit: float, box: Corners) -> tuple[float, Corners]:
+        """Look again if the last look moved the box far from `guess`."""
+        return self.look_closer(working, box) if _movement(guess, box) > self.design.settled else (logit, box)
+
+
+def sigmoid(logit: float) -> float:
+    return 0.5 + 0.5 * math.tanh(logit / 2)
 
 
 def _inside(frame: Pixels, box: Corners) -> Corners:

@@ -15,12 +15,14 @@ from numpy.typing import NDArray
 
 from lowhawk.errors import LowhawkError
 from lowhawk.files import PathLike, read_bytes
-from lowhawk.runtime.architecture import FindZoom
+from lowhawk.runtime.architecture import Design
 from lowhawk.runtime.onnx_schema import Model
 
-FORMAT_VERSION = 1
-MAX_FILE_MB = 500
+FORMAT_VERSION = 2
+MAX_FILE_MB = 1000
 BUNDLED = Path(__file__).parent.parent / "models"
+HUB_MODELS = {"people": ("hf:facebook/detr-resnet-50", ("person",))}
+"""Names for hub models, each with the classes to take from it."""
 
 CARD_KEY, CHECKSUM_KEY = "lowhawk", "lowhawk.sha256"
 BLANK_CHECKSUM = b"?" * 64
@@ -46,6 +48,9 @@ class TrainingRecord(msgspec.Struct, frozen=True, kw_only=True):
         credits: The data's sources and terms, in the trainer's words.
         fingerprints: A short hash of each file trained on, so that `bench` can tell when it is given one.
         iou: The mean IoU of this file's graph on the validation frames, and `float_iou` that of the float weights.
+        ap50: The same for a model of many objects, as is `float_ap50`.
+        started_from: The fingerprint of the model whose weights training began with.
+        teacher: The model that made the labels, if one did. The figures are then agreement with it.
     """
 
     recipe: str
@@ -59,15 +64,20 @@ class TrainingRecord(msgspec.Struct, frozen=True, kw_only=True):
     fingerprints: tuple[str, ...]
     iou: float | None = None
     float_iou: float | None = None
+    ap50: float | None = None
+    float_ap50: float | None = None
+    started_from: str | None = None
+    teacher: str | None = None
 
 
 class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
-    """What a model file says of itself."""
+    """What a model file says of itself. `min_score` is the least score of a box, unless the user gives another."""
 
     format_version: int = FORMAT_VERSION
     classes: tuple[str, ...]
     input: InputHandling = InputHandling()
-    design: FindZoom
+    design: Design
+    min_score: float = 0.0
     training: TrainingRecord
 
 
@@ -115,7 +125,8 @@ def bundled_names() -> list[str]:
 
 def find_model(model: PathLike | None) -> Path:
     """The file that a path or a bundled model's name stands for."""
-    choices = f"Give a file from `lowhawk train`, or a bundled model: {', '.join(bundled_names())}."
+    names = ", ".join([*bundled_names(), *HUB_MODELS])
+    choices = f"Give an ONNX or TFLite file, hf:NAME for a hub model, or one of: {names}."
     if not model:
         raise LowhawkError(f"No model was chosen. {choices}")
     if isinstance(model, str) and model in bundled_names():
@@ -126,17 +137,29 @@ def find_model(model: PathLike | None) -> Path:
 
 
 def read_model(model: PathLike) -> ModelFile:
-    """Open a model by its path or bundled name. Nothing in the file is run or unpickled."""
-    path = find_model(model)
-    content, remedy = read_bytes(path, MAX_FILE_MB), "Give a file that `lowhawk train` wrote."
+    """Open a model that lowhawk wrote, by its path or bundled name. Nothing in the file is run or unpickled."""
+    path, remedy = find_model(model), "Give a file that `lowhawk train` or `lowhawk distill` wrote."
+    content = read_bytes(path, MAX_FILE_MB)
+    if not (own := own_model(path, content, parse_onnx(path, content, remedy))):
+        raise LowhawkError(f"{path}: is an ONNX model from another tool. {remedy}")
+    return own
+
+
+def parse_onnx(path: Path, content: bytes, remedy: str) -> Any:
     try:
         proto = Model.FromString(content)
     except DecodeError as error:
         raise LowhawkError(f"{path}: is no ONNX model, or is cut short. {remedy}") from error
+    if not proto.graph.node:
+        raise LowhawkError(f"{path}: is no ONNX model. {remedy}")
+    return proto
+
+
+def own_model(path: Path, content: bytes, proto: Any) -> ModelFile | None:
+    """None if another tool wrote the file."""
     properties = {entry.key: entry.value for entry in proto.metadata_props}
     if (text := properties.get(CARD_KEY.encode())) is None:
-        kind = "is an ONNX model from another tool" if proto.graph.node else "is no ONNX model"
-        raise LowhawkError(f"{path}: {kind}. {remedy}")
+        return None
     try:
         if (version := msgspec.json.decode(text, type=_Version).format_version) > FORMAT_VERSION:
             raise LowhawkError(f"{path}: has format version {version}, newer than {FORMAT_VERSION}. Upgrade lowhawk.")

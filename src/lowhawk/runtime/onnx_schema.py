@@ -17,8 +17,14 @@ _SCALARS = {"bytes": _Field.TYPE_BYTES, "int64": _Field.TYPE_INT64}
 _MESSAGES = {
     "Model": {"graph": (7, "Graph"), "metadata_props": (14, "Entry*"), "training_info": (20, "TrainingInfo*")},
     "Graph": {"node": (1, "Node*"), "initializer": (5, "Tensor*"), "input": (11, "Value*"), "output": (12, "Value*")},
-    "Node": {"name": (3, "bytes")},
-    "Tensor": {"dims": (1, "int64*"), "name": (8, "bytes"), "raw_data": (9, "bytes"), "data_location": (14, "int64")},
+    "Node": {"input": (1, "bytes*"), "output": (2, "bytes*"), "name": (3, "bytes"), "op_type": (4, "bytes")},
+    "Tensor": {
+        "dims": (1, "int64*"),
+        "data_type": (2, "int64"),
+        "name": (8, "bytes"),
+        "raw_data": (9, "bytes"),
+        "data_location": (14, "int64"),
+    },
     "Value": {"name": (1, "bytes")},
     "Entry": {"key": (1, "bytes"), "value": (2, "bytes")},
     "TrainingInfo": {"initialization": (1, "Graph")},

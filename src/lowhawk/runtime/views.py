@@ -1,8 +1,8 @@
 """How a frame becomes network input, and network output becomes a box.
 
 Training, export and every back end use these definitions and no others. They are part of
-the model file's format: stored weights give wrong boxes under any change. A frame is first brought to
-the *working size*: the largest that fits twice the finder's input. The finder sees that at half
+the model file's format: stored weights give wrong boxes under any change. For one target, a frame is first
+brought to the *working size*: the largest that fits twice the finder's input. The finder sees that at half
 size, centred on grey. The zoom network sees windows of it.
 """
 
@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from lowhawk.boxes import Corners
 from lowhawk.media.pictures import Pixels, resize
@@ -26,6 +27,8 @@ Affine = Sequence[Sequence[float]]
 
 GREY = 114
 WORKING_SCALE = 2
+LARGEST_VALUE = 30.0
+"""No offset or log size from a network counts for more, so that 2 to its power stays finite."""
 _LINEAR_FROM_CANVAS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
@@ -53,10 +56,16 @@ def cell_stride(finder: Network) -> float:
     return WORKING_SCALE * finder.width / finder.output.width
 
 
+def dense_cells(rows: int, columns: int, split: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The column and row, in a grid `split` times finer, of each place in a dense network's flattened maps."""
+    down, across, row, column = np.indices((split, split, rows, columns), np.float32).reshape(4, -1)
+    return column * split + across, row * split + down
+
+
 def cell_box(
     column: Number, row: Number, stride: float, dx: Number, dy: Number, log_w: Number, log_h: Number
 ) -> tuple[Number, Number, Number, Number]:
-    """The corners that one cell of the finder's output stands for. `stride` is a cell's side in pixels."""
+    """The corners that one cell of a network's output stands for. `stride` is a cell's side in pixels."""
     x, y = (column + 0.5 + dx) * stride, (row + 0.5 + dy) * stride
     half_w, half_h = 2.0**log_w * stride, 2.0**log_h * stride
     return x - half_w, y - half_h, x + half_w, y + half_h

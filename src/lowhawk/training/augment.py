@@ -55,7 +55,7 @@ def random_view(
 ) -> View:
     """A view of `size` (width, height in working pixels) that holds the example's target."""
     frame = example.pixels()
-    to_view = _random_camera(example.box, frame.shape[1::-1], size, settings, rng)
+    to_view = random_camera(example.box, frame.shape[1::-1], size, settings, rng)
     transform = np.linalg.inv(to_view).astype(np.float64)
     boxes = [example.box]
     if cutouts and (count := int(rng.integers(settings.pasted + 1))):
@@ -66,11 +66,11 @@ def random_view(
             if box := _free_place(cutout, centre, frame, boxes, rng):
                 paste(cutout, frame, box)
                 boxes.append(np.array(box, float))
-    moved = _move_boxes(np.array(boxes), to_view).clip(0, size * 2)
-    return View(frame, transform, _random_colours(settings, rng), moved)
+    moved = move_boxes(np.array(boxes), to_view).clip(0, size * 2)
+    return View(frame, transform, random_colours(settings, rng), moved)
 
 
-def _random_camera(
+def random_camera(
     box: Floats, frame_size: tuple[int, ...], size: tuple[int, int], settings: Augmentation, rng: Generator
 ) -> Floats:
     """A 3x3 map from frame to view, which fills the view as far as it can while it keeps `box` inside."""
@@ -79,7 +79,7 @@ def _random_camera(
     cos, sin = math.cos(angle := math.radians(turn * settings.degrees)), math.sin(angle)
     across, down = scale * stretch * (-1 if rng.random() < 0.5 else 1), scale / stretch
     camera = np.array(((cos * across, -sin * across, 0), (sin * down, cos * down, 0), (0, 0, 1)))
-    target, whole = _move_boxes(np.array((box, (0, 0, *frame_size))), camera).tolist()
+    target, whole = move_boxes(np.array((box, (0, 0, *frame_size))), camera).tolist()
     for axis, side in enumerate(size):
         least, most = sorted((-target[axis], side - target[axis + 2]))
         low, high = sorted((-whole[axis], side - whole[axis + 2]))
@@ -89,7 +89,7 @@ def _random_camera(
     return camera
 
 
-def _move_boxes(boxes: Floats, transform: Floats) -> Floats:
+def move_boxes(boxes: Floats, transform: Floats) -> Floats:
     """Move each box as the ellipse inside it: rotating its corners would make it too large."""
     linear = transform[:2, :2]
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2 @ linear.T + transform[:2, 2]
@@ -103,7 +103,7 @@ def _varied(cutout: Cutout, settings: Augmentation, rng: Generator) -> Cutout:
     turns = rng.integers(1, 4) if rng.random() < settings.repainting / 3 else 0
     columns = slice(None, None, -1 if rng.random() < 0.5 else 1)
     pixels, matte = (np.rot90(part[:, columns], int(turns)).copy() for part in (cutout.pixels, cutout.matte))
-    return Cutout(np.asarray(cv2.transform(pixels, _random_colours(settings, rng)), np.uint8), matte)
+    return Cutout(np.asarray(cv2.transform(pixels, random_colours(settings, rng)), np.uint8), matte)
 
 
 def _free_place(
@@ -123,7 +123,7 @@ def _free_place(
     return x1, y1, x2, y2
 
 
-def _random_colours(settings: Augmentation, rng: Generator) -> Floats:
+def random_colours(settings: Augmentation, rng: Generator) -> Floats:
     """A 3x4 map of RGB values: a matrix and an offset."""
     saturation, contrast, brightness = (rng.triangular(-1, 0, 1, 3) * settings.colour).tolist()
     matrix = _LUMA + 2**saturation * (np.eye(3) - _LUMA)

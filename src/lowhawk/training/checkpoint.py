@@ -28,6 +28,7 @@ class Checkpoint(msgspec.Struct, kw_only=True):
     validation: float
     budget: Budget
     position: Position
+    labelled: int = 0
 
 
 def checkpoint_path(model: Path) -> Path:

@@ -8,11 +8,12 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from lowhawk.boxes import Floats
 from lowhawk.media.pictures import Pixels
-from lowhawk.training.examples import Example
 
 _SMALLEST_SIDE = 10
 _MATTE_SIDE = 56
+_DIFFERENT_LEVELS = 26
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,13 +24,13 @@ class Cutout:
     matte: Pixels
 
 
-def cut_out(example: Example) -> Cutout | None:
+def cut_out(frame: Pixels, box: Floats) -> Cutout | None:
     """Separate a target from its ground with GrabCut. None if it is tiny or doesn't come away whole."""
-    x1, y1, x2, y2 = example.box.round().astype(int).tolist()
+    x1, y1, x2, y2 = box.round().astype(int).tolist()
     width, height = x2 - x1, y2 - y1
     if min(width, height) < _SMALLEST_SIDE:
         return None
-    frame, scale = example.pixels(), min(1.0, _MATTE_SIDE / max(width, height))
+    scale = min(1.0, _MATTE_SIDE / max(width, height))
     w, h, rim = max(4, round(width * scale)), max(4, round(height * scale)), 6
     reach = round(rim / scale)
     padded = cv2.getRectSubPix(frame, (width + 2 * reach, height + 2 * reach), ((x1 + x2 - 1) / 2, (y1 + y2 - 1) / 2))
@@ -37,11 +38,25 @@ def cut_out(example: Example) -> Cutout | None:
     kinds = np.zeros(patch.shape[:2], np.uint8)
     cv2.setRNGSeed(0)
     cv2.grabCut(patch, kinds, (rim, rim, w, h), np.zeros((1, 65)), np.zeros((1, 65)), 2, cv2.GC_INIT_WITH_RECT)
-    found = kinds[rim:-rim, rim:-rim] & 1
+    return _if_whole(frame[y1:y2, x1:x2], kinds[rim:-rim, rim:-rim] & 1)
+
+
+def cut_from_background(frame: Pixels, box: Floats, background: Pixels) -> Cutout | None:
+    """The same for a fixed camera, where the target is what differs from the empty scene."""
+    x1, y1, x2, y2 = box.round().astype(int).tolist()
+    is_cut = min(x1, y1) <= 1 or x2 >= frame.shape[1] - 1 or y2 >= len(frame) - 1
+    if is_cut or min(x2 - x1, y2 - y1) < _SMALLEST_SIDE:
+        return None
+    differs = cv2.absdiff(frame[y1:y2, x1:x2], background[y1:y2, x1:x2]).max(2) > _DIFFERENT_LEVELS
+    found = cv2.medianBlur(differs.astype(np.uint8), 3)
+    return _if_whole(frame[y1:y2, x1:x2], cv2.morphologyEx(found, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)))
+
+
+def _if_whole(pixels: Pixels, found: np.ndarray) -> Cutout | None:
     if found.mean() < 0.2 or found.any(1).mean() < 0.8 or found.any(0).mean() < 0.65:
         return None
-    matte = cv2.GaussianBlur(cv2.resize(found * 255, (width, height)), (3, 3), 0.7)
-    return Cutout(frame[y1:y2, x1:x2].copy(), np.asarray(matte, np.uint8))
+    matte = cv2.GaussianBlur(cv2.resize(found * 255, pixels.shape[1::-1]), (3, 3), 0.7)
+    return Cutout(pixels.copy(), np.asarray(matte, np.uint8))
 
 
 def repaint(cutout: Cutout, rng: Generator) -> Cutout:
@@ -60,8 +75,12 @@ def repaint(cutout: Cutout, rng: Generator) -> Cutout:
 
 
 def paste(cutout: Cutout, frame: Pixels, box: tuple[int, int, int, int]) -> None:
-    """Blend a cutout into `frame` so that it fills `box`."""
+    """Blend a cutout into `frame` so that it fills `box`, which must be at least partly inside."""
     x1, y1, x2, y2 = box
-    pixels, matte = (cv2.resize(part, (x2 - x1, y2 - y1)) for part in (cutout.pixels, cutout.matte))
+    place = frame[max(y1, 0) : y2, max(x1, 0) : x2]
+    pixels, matte = (
+        cv2.resize(part, (x2 - x1, y2 - y1))[max(-y1, 0) :, max(-x1, 0) :][: len(place), : place.shape[1]]
+        for part in (cutout.pixels, cutout.matte)
+    )
     weight = matte.astype(np.float32) / 255
-    frame[y1:y2, x1:x2] = cv2.blendLinear(pixels, frame[y1:y2, x1:x2], weight, 1 - weight)
+    place[:] = cv2.blendLinear(pixels, place, weight, 1 - weight)

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import simplejpeg
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from lowhawk.boxes import Floats
-from lowhawk.media.pictures import Pixels
+from lowhawk.boxes import Boxes, Floats
+from lowhawk.media.pictures import Pixels, resize
 from lowhawk.runtime import views
-from lowhawk.runtime.architecture import Network
+from lowhawk.runtime.architecture import Design, FindZoom
+from lowhawk.runtime.fitting import Placement
 
 _REFERENCE_FRAMES = 2000
 _SAME_SCENE = 0.85
@@ -22,37 +23,67 @@ _VIDEO_FRAME = 0.08  # Neighbouring frames of a video are near twins.
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """A working frame and its target.
+    """A working frame and its objects.
 
     Attributes:
         stored: The pixels, or a JPEG of them once the set is too large to hold decoded.
-        box: (4,) corners in working pixels.
+        objects: In working pixels. Their labels index the model's classes.
+        ignored: (n, 4) corners of regions in which nothing counts.
         palette: A unit vector of the frame's colours, which is close for frames of one scene.
         weight: What it counts for beside a picture.
     """
 
     stored: Pixels | bytes
-    box: Floats
+    objects: Boxes
+    ignored: Floats
     palette: NDArray[np.float32]
     weight: float
 
     @classmethod
     def of(
-        cls, frame: Pixels, box: Floats, finder: Network, *, from_video: bool = False, compress: bool = False
+        cls,
+        frame: Pixels,
+        objects: Boxes,
+        design: Design,
+        *,
+        ignored: ArrayLike = (),
+        from_video: bool = False,
+        compress: bool = False,
     ) -> Example:
-        working = views.to_working_size(frame, finder)
+        if isinstance(design, FindZoom):
+            working = views.to_working_size(frame, design.finder)
+        else:
+            working = resize(frame, *Placement.of(frame, design.network.width, design.network.height)[2:4])
         size = np.tile(working.shape[1::-1], 2)
-        counts = cv2.calcHist([working[::4, ::4].copy()], [0, 1, 2], None, [8, 8, 8], [0, 256] * 3).ravel()
-        stored = simplejpeg.encode_jpeg(working, quality=95) if compress else working
-        scaled = (box * size / np.tile(frame.shape[1::-1], 2)).clip(0, size)
-        return cls(
-            stored, scaled, np.sqrt(counts / counts.sum(), dtype=np.float32), _VIDEO_FRAME if from_video else 1.0
+        own, regions = (
+            (Boxes(part).xyxy * size / np.tile(frame.shape[1::-1], 2)).clip(0, size) for part in (objects.xyxy, ignored)
         )
+        counts = cv2.calcHist([working[::4, ::4].copy()], [0, 1, 2], None, [8, 8, 8], [0, 256] * 3).ravel()
+        return cls(
+            simplejpeg.encode_jpeg(working, quality=95) if compress else working,
+            Boxes(own, None, objects.labels)[(own[:, 2:] > own[:, :2]).all(1)],
+            regions,
+            np.sqrt(counts / counts.sum(), dtype=np.float32),
+            _VIDEO_FRAME if from_video else 1.0,
+        )
+
+    @property
+    def box(self) -> Floats:
+        """The (4,) corners of its one target."""
+        corners: Floats = self.objects.xyxy[0]
+        return corners
 
     def pixels(self) -> Pixels:
         """The frame, which callers must not change."""
         pixels: Pixels = simplejpeg.decode_jpeg(self.stored) if isinstance(self.stored, bytes) else self.stored
         return pixels
+
+
+def working_area(design: Design) -> int:
+    """The most pixels that an example has."""
+    if isinstance(design, FindZoom):
+        return views.WORKING_SCALE**2 * design.finder.width * design.finder.height
+    return design.network.width * design.network.height
 
 
 def balanced_shares(examples: Sequence[Example], balance: float) -> Floats:

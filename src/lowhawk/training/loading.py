@@ -2,39 +2,32 @@
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from lowhawk.boxes import Boxes
 from lowhawk.data.dataset import Clip, check_inside, labelled_frames
+from lowhawk.data.same_classes import matching_numbers
 from lowhawk.errors import DamagedInputError, LowhawkError
-from lowhawk.media.sources import Frame, frame_size
+from lowhawk.media.sources import Frame
 from lowhawk.progress import Progress
-from lowhawk.runtime import views
-from lowhawk.runtime.architecture import Network
+from lowhawk.runtime.architecture import Design
 from lowhawk.skips import Skips
-from lowhawk.training.examples import Example
+from lowhawk.training.examples import Example, working_area
 from lowhawk.workers import ordered_map, usable_cores
 
 _DECODED_BYTES = 3_000_000_000
-_SIZE_SAMPLES = 25
 
 
 @dataclass
 class Split:
-    """Examples on both sides of the split. `trained_on` holds the indices of the clips that gave training ones."""
+    """Examples on both sides of the split. `trained_on` holds the fingerprints of the files that gave training ones."""
 
     training: list[Example] = field(default_factory=list)
     validation: list[Example] = field(default_factory=list)
-    trained_on: set[int] = field(default_factory=set)
-
-
-def usual_aspect(clips: Sequence[Clip]) -> float:
-    """The median width / height over a sample of the clips."""
-    sizes = [size for clip in clips[:: -(-len(clips) // _SIZE_SAMPLES)] if (size := frame_size(clip.file))]
-    return statistics.median_low(width / height for width, height in sizes) if sizes else 16 / 9
+    trained_on: set[str] = field(default_factory=set)
 
 
 def validation_frames(clips: Sequence[Clip], prints: Sequence[str], share: float, seed: int) -> set[tuple[str, int]]:
@@ -56,13 +49,13 @@ def load_split(
     clips: Sequence[Clip],
     prints: Sequence[str],
     held: set[tuple[str, int]],
-    finder: Network,
+    design: Design,
+    classes: Sequence[str],
     skips: Skips,
     progress: Progress,
 ) -> Split:
     """Decode every labelled frame. Past 3 GB, frames are held as JPEG, at about a tenth of the size."""
-    targets = [clip.targets() for clip in clips]
-    room = _DECODED_BYTES // (3 * views.WORKING_SCALE**2 * finder.width * finder.height)
+    room = _DECODED_BYTES // (3 * working_area(design))
 
     def load(job: tuple[int, tuple[int, Frame]]) -> tuple[int, int, Example | str]:
         count, (index, frame) = job
@@ -70,16 +63,15 @@ def load_split(
             pixels = frame.load()
         except DamagedInputError as error:
             return index, 0, str(error)
-        check_inside(clips[index].frames[frame.number], pixels.shape[1], pixels.shape[0])
-        box = np.array(targets[index][frame.number])
-        return (
-            index,
-            frame.number or 0,
-            Example.of(pixels, box, finder, from_video=frame.number is not None, compress=count >= room),
+        check_inside(labels := clips[index].frames[frame.number], pixels.shape[1], pixels.shape[0])
+        objects = Boxes(labels.corners, None, matching_numbers(labels.names, classes).clip(0))
+        example = Example.of(
+            pixels, objects, design, ignored=labels.ignored, from_video=frame.number is not None, compress=count >= room
         )
+        return index, frame.number or 0, example
 
     labelled = ((index, frame) for index, clip in enumerate(clips) for frame in labelled_frames(clip))
-    split, total = Split(), sum(map(len, targets))
+    split, total = Split(), sum(len(clip.frames) for clip in clips)
     for count, (index, number, example) in enumerate(ordered_map(load, enumerate(labelled), usable_cores()), 1):
         progress.update("Loading", count, total)
         if isinstance(example, str):
@@ -88,11 +80,13 @@ def load_split(
             split.validation.append(example)
         else:
             split.training.append(example)
-            split.trained_on.add(index)
+            split.trained_on.add(prints[index])
     if not split.training or not split.validation:
         remedy = "Replace the damaged files" if skips.messages else "Add frames"
         raise LowhawkError(
             f"Of {total} labelled frames, {len(split.training)} are left to train on and {len(split.validation)} "
             f"to validate on, and each needs at least one. {remedy}, or change --validation."
         )
+    if not any(example.objects for example in split.training):
+        raise LowhawkError("The frames that are left to train on hold no objects. Label more, or change --seed.")
     return split

@@ -11,6 +11,7 @@ from lowhawk.runtime import views
 _TINY = 1e-6
 _SHUT_OUT = -1e4
 _BOX_CELLS = 9
+_NEAR_CELLS = 12
 
 
 def overlaps(found: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
@@ -80,3 +81,43 @@ def zoom_loss(values: Tensor, truth: Tensor, is_target: Tensor) -> Tensor:
     misfit = 1 - fit + 0.5 * (values[:, 1:] - truth).abs().sum(1)
     shape = (misfit * is_target).sum() / is_target.sum()
     return 2 * shape + functional.binary_cross_entropy_with_logits(values[:, 0], iou.detach())
+
+
+def dense_loss(
+    maps: Tensor, cells: Tensor, stride: float, boxes: Tensor, owners: Tensor, labels: Tensor, is_counted: Tensor
+) -> Tensor:
+    """Cells near an object's centre learn its box, and a score that is high only where that box is good.
+
+    The best of them is asked for its IoU, and the rest for less, by their fit, distance and own belief.
+
+    Args:
+        maps: (batch, 4 + classes, places), the network's output.
+        cells: (2, places) the column and row of each place.
+        boxes: (n, 4) objects, in the pixels that `stride` is in.
+        owners: (n,) the picture that each is in, and `labels` its class.
+        is_counted: (batch, places) False where a cell may find an object that has no label.
+    """
+    logits, (batch, _, places) = maps[:, 4:], maps.shape
+    centres, sides = (boxes[:, :2] + boxes[:, 2:]) / (2 * stride), (boxes[:, 2:] - boxes[:, :2]) / stride
+    spread = (sides / 10).clamp(0.45)
+    distance = (((cells + 0.5 - centres[..., None]) / spread[..., None]) ** 2).sum(1)
+    distance, near = distance.topk(_NEAR_CELLS, largest=False)
+    dx, dy, log_w, log_h = maps[owners[:, None], :4, near].unbind(-1)
+    found = views.cell_box(cells[0, near], cells[1, near], stride, dx, dy, log_w.clamp(-4, 8), log_h.clamp(-4, 8))
+    iou, fit = overlaps(torch.stack(found, -1), boxes[:, None])
+    with torch.no_grad():
+        slots = (owners * logits.shape[1] + labels)[:, None] * places + near
+        merit = (-0.35 * (distance - distance[:, :1])).exp() * (iou + 0.05) ** 2
+        merit *= logits.flatten()[slots].sigmoid().clamp(_TINY) ** 0.25
+        merit /= merit.amax(1, keepdim=True)
+        # A cell that two objects want goes to the one that it suits better.
+        shared = owners[:, None] * places + near
+        best = maps.new_zeros(batch * places).scatter_reduce_(0, shared.flatten(), merit.flatten(), "amax")
+        merit *= merit >= best[shared]
+        wanted = maps.new_zeros(logits.numel())
+        wanted.scatter_reduce_(0, slots.flatten(), (merit * iou.amax(1, keepdim=True)).flatten(), "amax")
+        wanted = wanted.view(logits.shape)
+    misses = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
+    score = (misses * (logits.sigmoid() - wanted) ** 2 * (is_counted[:, None] | (wanted > 0.2))).sum()
+    shape = ((1 - fit) * merit / (merit.sum(1, keepdim=True) + _TINY)).sum()
+    return (score + 2 * shape) / max(len(boxes), batch)

@@ -40,14 +40,10 @@ class Optimiser:
         """Every tensor that carries over between steps. Copying into them restores a checkpoint."""
         return self._momenta + [tensor for value in self._others for tensor in self._adam.state[value].values()]
 
-    def descend(self, loss: Tensor, progress: float) -> float:
-        """Take a step down `loss`, and return its value. `progress` runs from 0 to 1 over the training."""
-        loss.backward()  # type: ignore[no-untyped-call]
-        self._step(self._rate * rate_at(progress))
-        return loss.item()
-
     @torch.no_grad()
-    def _step(self, rate: float) -> None:
+    def step(self, progress: float) -> None:
+        """Follow the parameters' gradients, and clear them. `progress` runs from 0 to 1 over the training."""
+        rate = self._rate * rate_at(progress)
         for value, momentum in zip(self._filters, self._momenta, strict=True):
             assert value.grad is not None
             momentum.lerp_(value.grad, 1 - _MOMENTUM)

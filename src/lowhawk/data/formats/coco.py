@@ -162,7 +162,7 @@ def _declared_classes(path: Path, declared: list[Class], used: set[Id]) -> list[
     return [Category(f"{name} ({id})" if name and counts[name] > 1 else name, id) for name, id in kept]
 
 
-def write_coco(labels: Labels) -> dict[str, bytes]:
+def write_coco(labels: Labels, description: str | None = None) -> dict[str, bytes]:
     """A whole document, which keeps the ids that it was read with. Everything that need not be found is a crowd."""
     objects = labels.objects
     image_ids, class_ids = (_ids([item.id for item in items], labels) for items in (labels.pictures, labels.classes))
@@ -187,7 +187,12 @@ def write_coco(labels: Labels) -> dict[str, bytes]:
         )
     ]
     categories = [{"id": number, "name": str(name)} for number, name in zip(class_ids, labels.classes, strict=True)]
-    document = {"info": {}, "images": images, "categories": categories, "annotations": annotations}
+    document = {
+        "info": {"description": description} if description else {},
+        "images": images,
+        "categories": categories,
+        "annotations": annotations,
+    }
     return {"labels.json": json.dumps(document).encode() + b"\n"}
 
 

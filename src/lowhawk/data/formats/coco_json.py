@@ -117,7 +117,7 @@ def parsing(path: Path, *, masks: bool) -> Iterator[Callable[[], Content]]:
     """
     kinds = (_MaskEntry,) if masks else (_UnnamedEntry, _Entry)
     try:
-        start = first_bytes(path)[:1] if path.is_file() else b""
+        start = first_bytes(path)[:1] if path.is_file() and path.suffix.lower() != ".jsonl" else b""
         cuts = _cuts(path) if start in (b"[", b"{") else []
     except LowhawkError:  # It comes again, in its turn.
         start, cuts = b"", []

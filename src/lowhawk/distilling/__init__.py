@@ -1,0 +1,1 @@
+"""A tiny model from footage without labels, taught by a large one."""

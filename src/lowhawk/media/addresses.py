@@ -1,0 +1,78 @@
+"""Streams and cameras, as users name them. Nothing here loads a decoder."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from dataclasses import dataclass, field
+from urllib.parse import quote, unquote
+
+from lowhawk.errors import LowhawkError, without_secrets
+
+_TCP = "tcp,tls,crypto"
+_PROTOCOLS = {
+    "rtsp": f"rtp,{_TCP}",
+    "rtsps": f"rtp,{_TCP}",
+    "http": f"http,https,httpproxy,{_TCP}",
+    "https": f"http,https,httpproxy,{_TCP}",
+}
+_URL = re.compile(r"\s*([a-z][a-z0-9+]+)://(.*?)\s*", re.I | re.S)
+_URL_MARKS = "/:?=&;%[]+,"
+# A host and then a path, so that any @ is the path's own. Without a dot, user:123/4@camera is a login.
+_HOST_FIRST = re.compile(r"[^/?#:@]*[/?]|(\[[^\]]*\]|[^/?#:@]*\.[^/?#:@]*)(:\d+)?[/?]|[^/?#:@]*:\d+[/?][^@]*=")
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    """What FFmpeg opens. `target` may hold a password, so only `name` is ever shown or stored."""
+
+    name: str
+    target: str = field(repr=False)
+    format: str | None = None
+    options: dict[str, str] = field(default_factory=dict)
+
+
+def address_of(source: object) -> Address | None:
+    """The stream or camera that `source` stands for, or None if it is anything else.
+
+    A camera is a number from 0, `camera:N`, `camera:NAME` or a device such as /dev/video0.
+    """
+    if not isinstance(source, str | int | os.PathLike):
+        return None
+    text = str(source)
+    if url := _URL.fullmatch(text):
+        return _stream(url[1].lower(), url[2])
+    if re.fullmatch(r"/dev/(video\d+|v4l/.+)", text):
+        return Address(text, text, "video4linux2")
+    if (text.isdecimal() and len(text) < 3) or text.startswith("camera:"):
+        return (
+            None
+            if isinstance(source, str | os.PathLike) and os.path.exists(text)
+            else _camera(text.removeprefix("camera:"))
+        )
+    return None
+
+
+def _stream(scheme: str, rest: str) -> Address:
+    if scheme not in _PROTOCOLS:
+        raise LowhawkError(f"{scheme}:// is no kind of URL that lowhawk reads. Give {', '.join(_PROTOCOLS)} or a path.")
+    # People type passwords as they are. With a / or # in one, FFmpeg would take the user's name for the host.
+    login, at, place = ("", "", rest) if _HOST_FIRST.match(rest) else rest.rpartition("@")
+    user, colon, password = (quote(unquote(part), ":") for part in login.partition(":"))
+    options = {"protocol_whitelist": _PROTOCOLS[scheme], "rtsp_transport": "tcp", "allowed_media_types": "video"}
+    name = without_secrets(f"{scheme}://{quote(place, _URL_MARKS)}")
+    return Address(name, f"{scheme}://{user}{colon}{password}{at}{place}", None, options)
+
+
+def _camera(which: str) -> Address:
+    name = f"camera:{which}"
+    if sys.platform == "darwin":
+        return Address(name, f"{which}:none", "avfoundation", {"framerate": "30"})
+    if sys.platform == "win32":
+        if which.isdecimal():
+            raise LowhawkError(
+                'Windows knows cameras by name. Give one as Device Manager does, like "camera:USB Camera".'
+            )
+        return Address(name, f"video={which}", "dshow")
+    return Address(name, f"/dev/video{which}" if which.isdecimal() else which, "video4linux2")

@@ -1,0 +1,1 @@
+"""Other makers' exported models."""

@@ -1,0 +1,156 @@
+"""A run of frames through a detector: what is done side by side, and what must be done in order."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from lowhawk.boxes import Boxes
+from lowhawk.errors import DamagedInputError
+from lowhawk.media.addresses import address_of
+from lowhawk.media.listing import NamedFile
+from lowhawk.media.pictures import Pixels
+from lowhawk.media.sources import Frame, Source, frames
+from lowhawk.progress import Progress
+from lowhawk.runtime.find_zoom import FindZoomPipeline, Survey
+from lowhawk.runtime.gate import MotionGate
+from lowhawk.runtime.lock import TargetLock
+from lowhawk.workers import ordered_map, prompt_map
+
+if TYPE_CHECKING:
+    from lowhawk.runtime.detector import Detector
+
+
+@dataclass(slots=True)
+class Result:
+    """What was found in one frame.
+
+    Attributes:
+        boxes: Best first. Empty where `error` is set.
+        frame: The place in a video, from 1.
+        time: Seconds from a video's first frame.
+        latency_seconds: From starting on the frame to its boxes. It covers a picture's decoding, not a video's.
+            For a live source it runs from the frame's arrival.
+        error: Why the file, or the rest of a video, could not be read.
+        dropped: How many frames of a live source were passed over just before this one.
+        is_reused: Nothing had moved, so the motion gate gave the last boxes again.
+    """
+
+    boxes: Boxes
+    file: NamedFile | None
+    frame: int | None
+    time: float | None
+    latency_seconds: float = 0.0
+    error: str | None = None
+    dropped: int = 0
+    is_reused: bool = False
+
+    @property
+    def file_name(self) -> str | None:
+        """The file's path under the folder that was given, a URL without its secrets, or None for an array."""
+        return self.file.name if self.file else None
+
+    @property
+    def path(self) -> Path | None:
+        return self.file.path if self.file else None
+
+
+OnFrame = Callable[[Result, Pixels], None]
+
+
+@dataclass(slots=True)
+class _Job:
+    """A frame on its way. `pixels` and `survey` are kept only for the steps that go in order."""
+
+    frame: Frame
+    result: Result
+    is_new_scene: bool
+    pixels: Pixels | None = None
+    survey: Survey | None = None
+
+
+class Stream:
+    """One call of `Detector.stream`, which describes the options."""
+
+    def __init__(self, detector: Detector, lock: bool | None, motion_gate: bool, on_frame: OnFrame | None) -> None:
+        self._detector, self._on_frame = detector, on_frame
+        self._locks = lock if detector.is_one_target else False
+        self._gate = MotionGate(None if detector.tile else detector.input_size) if motion_gate else None
+
+    def run(self, source: Source, progress: Progress) -> Iterator[Result]:
+        threads = self._detector.threads
+        if not (address := address_of(source)):
+            yield from self._in_order(ordered_map(self._work, self._jobs(frames(source)), threads))
+            return
+        from lowhawk.media.live import Feed
+
+        with Feed(address, progress) as feed:
+            # A live frame is taken only when a thread is free for it, as it would grow old in a queue.
+            mapping = prompt_map if feed.is_live else ordered_map
+            yield from self._in_order(mapping(self._work, self._jobs(feed), threads))
+
+    def _jobs(self, given: Iterable[Frame]) -> Iterator[_Job]:
+        last = Frame(None, number=-1)
+        for frame in given:
+            result = Result(_NONE, frame.file, frame.number, frame.time, dropped=frame.dropped)
+            if frame.number is None:  # Pictures and arrays that follow each other may be of one camera.
+                is_new_scene = last.number is not None
+            else:
+                is_new_scene = frame.file != last.file or frame.number <= (last.number or 0)
+            if self._gate:
+                try:
+                    result.is_reused = self._gate.is_still(frame, is_new_scene)
+                except DamagedInputError as error:
+                    frame.content = error
+            last = Frame(frame.file, number=frame.number)
+            yield _Job(frame, result, is_new_scene)
+
+    def _work(self, job: _Job) -> _Job:
+        """On a worker thread."""
+        frame, result, detector = job.frame, job.result, self._detector
+        if result.is_reused and not self._on_frame:
+            return job
+        started = frame.arrived or time.perf_counter()
+        is_locked = frame.number is not None if self._locks is None else self._locks
+        try:
+            pixels = frame.load()
+        except DamagedInputError as error:
+            result.error = str(error)
+            return job
+        if is_locked and not result.is_reused:
+            job.survey = detector.using(lambda pipeline: cast(FindZoomPipeline, pipeline).survey(pixels, keep=True))
+        elif not result.is_reused:
+            result.boxes = detector.using(lambda pipeline: detector.find(pipeline, pixels))
+        result.latency_seconds = time.perf_counter() - started
+        if self._on_frame and (is_locked or self._gate or frame.number is not None):
+            job.pixels = pixels
+        elif self._on_frame:
+            self._on_frame(result, pixels)
+        return job
+
+    def _in_order(self, jobs: Iterable[_Job]) -> Iterator[Result]:
+        boxes, lock = _NONE, TargetLock(self._detector.min_score)
+        for job in jobs:
+            result = job.result
+            if job.is_new_scene:
+                lock.release()
+            if job.survey:
+                self._follow(lock, job.survey, result)
+            if result.is_reused:
+                result.boxes = boxes
+            elif not result.error:
+                boxes = result.boxes
+            if self._on_frame and job.pixels is not None:
+                self._on_frame(result, job.pixels)
+            yield result
+
+    def _follow(self, lock: TargetLock, survey: Survey, result: Result) -> None:
+        started = time.perf_counter()
+        result.boxes = self._detector.using(lambda own: lock.follow(cast(FindZoomPipeline, own), survey, result.time))
+        result.latency_seconds += time.perf_counter() - started
+
+
+_NONE = Boxes()

@@ -1,0 +1,206 @@
+"""What `train` and `distill` share: from examples to a model file, within a budget and across interruptions."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from lowhawk.errors import LowhawkError, require_extra
+from lowhawk.files import check_output, write_bytes
+from lowhawk.networks.recipes import DenseRecipe, Recipe
+from lowhawk.progress import Progress
+from lowhawk.runtime.architecture import Dense
+from lowhawk.runtime.model_file import ModelCard, ModelFile, TrainingRecord
+from lowhawk.skips import Skips
+from lowhawk.training.budget import DEFAULT_MINUTES, Budget, Position
+from lowhawk.training.loading import Split
+from lowhawk.training.planning import first_weights
+
+if TYPE_CHECKING:
+    from lowhawk.training.checkpoint import Checkpoint
+    from lowhawk.training.learner import Learner
+
+DEFAULT_VALIDATION = 0.1
+_FEW_STEPS = 100
+_EXPORT_SECONDS, _EXPORT_SECONDS_PER_MAC = 6.0, 1e-10
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TrainSummary:
+    """What was made. The figures are the written file's on the validation frames, and `float_` before quantising.
+
+    A model of one target has `iou`. One of many objects has `ap50`, and `min_score` is its stored threshold.
+    """
+
+    model: Path
+    size_bytes: int
+    recipe: str
+    classes: tuple[str, ...]
+    input_size: tuple[int, int]
+    iou: float | None
+    float_iou: float | None
+    ap50: float | None
+    float_ap50: float | None
+    min_score: float
+    frames: int
+    validation_frames: int
+    steps: int
+    seconds: float
+    device: str
+    skipped: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Course:
+    """What to learn.
+
+    Attributes:
+        name: The recipe's, of which `recipe` is the form that fits the data.
+        identity: Plain data that changes if the examples do.
+        labelled: How many frames a teacher labelled, which a resumed run must take again.
+    """
+
+    name: str
+    recipe: Recipe
+    classes: tuple[str, ...]
+    identity: object
+    load: Callable[[], Split]
+    credits: Sequence[str] = ()
+    start: ModelFile | None = None
+    teacher: str | None = None
+    labelled: int = 0
+
+
+class Job:
+    """Checks the options and the output at once. Those that are not given come from the checkpoint, if there is one."""
+
+    def __init__(
+        self,
+        out: Path,
+        budget: Budget,
+        seed: int | None,
+        validation: float | None,
+        device: str,
+        resume: bool,
+        progress: Progress,
+    ) -> None:
+        self.started, self._out, self._progress, self.skips = time.monotonic(), out, progress, Skips(progress)
+        if seed is not None and not 0 <= seed < 2**32:
+            raise LowhawkError(f"seed is {seed}. Give a whole number from 0 to {2**32 - 1}.")
+        if validation is not None and not 0 < validation < 1:
+            raise LowhawkError(f"validation is {validation}. Give a share between 0 and 1, such as 0.1.")
+        check_output(out, ".onnx")
+        require_extra("train")
+        from lowhawk.training.checkpoint import checkpoint_path
+        from lowhawk.training.learner import find_device
+
+        self._device, self._saved_at = find_device(device), checkpoint_path(out)
+        self.earlier = earlier = self._earlier_run(resume)
+        self.seed = seed if seed is not None else earlier.seed if earlier else 0
+        self.validation = validation or (earlier.validation if earlier else DEFAULT_VALIDATION)
+        self.budget = budget or (earlier.budget if earlier else Budget(DEFAULT_MINUTES))
+
+    def run(self, course: Course) -> TrainSummary:
+        from lowhawk.training.export import export
+
+        start = hashlib.sha256(course.start.content).hexdigest()[:12] if course.start else None
+        parts = course.recipe, course.classes, self.seed, self.validation, start, course.identity
+        identity = hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
+        if self.earlier and self.earlier.identity != identity:
+            raise LowhawkError(
+                f"{self._saved_at}: was made with other data, or another recipe, seed or validation share. "
+                "Give the same ones, or delete it to start again."
+            )
+        split = course.load()
+        learner, position = self._fit(course, split, identity)
+        if self.budget.steps is None and position.step < _FEW_STEPS:
+            self._progress.note(f"The time allowed only {position.step} steps, too few to learn much. Raise --minutes.")
+        self._progress.update("Quantising and measuring", 0, None)
+        inherited = course.start and course.start.card.training
+        record = TrainingRecord(
+            recipe=course.name,
+            settings={key: value for key, value in msgspec.to_builtins(course.recipe).items() if key != "design"},
+            seed=self.seed,
+            steps=position.step,
+            seconds=round(position.seconds, 1),
+            frames=len(split.training),
+            validation_frames=len(split.validation),
+            credits=tuple(dict.fromkeys([*course.credits, *(inherited.credits if inherited else ())])),
+            fingerprints=tuple(sorted(split.trained_on.union(inherited.fingerprints if inherited else ()))),
+            started_from=start,
+            teacher=course.teacher,
+        )
+        card = ModelCard(classes=course.classes, design=course.recipe.design, training=record)
+        write_bytes(self._out, (model := export(learner, card, split.validation)).content)
+        self._saved_at.unlink()
+        return self._summary(model)
+
+    def _fit(self, course: Course, split: Split, identity: str) -> tuple[Learner, Position]:
+        from lowhawk.training.checkpoint import Checkpoint, restore
+        from lowhawk.training.dense import DenseLearner
+        from lowhawk.training.find_zoom import FindZoomLearner
+        from lowhawk.training.loop import fit
+
+        self._progress.update("Preparing", 0, None)
+        recipe, given = course.recipe, (split.training, self.seed, self._device)
+        learner = DenseLearner(recipe, *given) if isinstance(recipe, DenseRecipe) else FindZoomLearner(recipe, *given)
+        position = self.earlier.position if self.earlier else Position()
+        if self.earlier:
+            restore(self._saved_at, learner.state())
+            self._progress.note(f"Resuming from step {position.step}, {position.progress:.0%} of the way.")
+        elif course.start:
+            learner.start_from(first_weights(course.start, course.classes))
+        self.started -= position.seconds
+        checkpoint = Checkpoint(
+            identity=identity,
+            seed=self.seed,
+            validation=self.validation,
+            budget=self.budget,
+            position=position,
+            labelled=course.labelled,
+        )
+        macs = sum(network.macs for network in recipe.design.networks.values())
+        reserve = _EXPORT_SECONDS + _EXPORT_SECONDS_PER_MAC * macs * len(split.validation)
+        with learner:
+            fit(learner, checkpoint, self._saved_at, self.started, reserve, self._progress)
+        return learner, position
+
+    def _summary(self, model: ModelFile) -> TrainSummary:
+        card, design = model.card, model.card.design
+        network = design.network if isinstance(design, Dense) else design.finder
+        shared = "recipe", "iou", "float_iou", "ap50", "float_ap50", "frames", "validation_frames", "steps"
+        return TrainSummary(
+            model=self._out,
+            size_bytes=len(model.content),
+            classes=card.classes,
+            input_size=(network.width, network.height),
+            min_score=card.min_score,
+            seconds=time.monotonic() - self.started,
+            device=str(self._device),
+            skipped=self.skips.messages,
+            **{name: getattr(card.training, name) for name in shared},
+        )
+
+    def _earlier_run(self, resume: bool) -> Checkpoint | None:
+        from lowhawk.training.checkpoint import read_checkpoint
+
+        saved_at, out = self._saved_at, self._out
+        if saved_at.exists():
+            if not resume:
+                raise LowhawkError(
+                    f"{saved_at}: holds an unfinished training. Add --resume, or delete it to start again."
+                )
+            return read_checkpoint(saved_at)
+        if resume and out.exists():
+            raise LowhawkError(
+                f"{out}: is finished, and has no checkpoint to resume. Leave out --resume to replace it."
+            )
+        if resume:
+            self._progress.note(f"There is no checkpoint at {saved_at}, so training starts from the beginning.")
+        return None

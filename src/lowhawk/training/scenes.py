@@ -1,0 +1,108 @@
+"""Random views of frames that hold any number of objects."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from lowhawk.boxes import Floats, box_areas, shared_areas
+from lowhawk.media.pictures import Pixels
+from lowhawk.networks.recipes import Augmentation
+from lowhawk.objects import Ints
+from lowhawk.runtime import views
+from lowhawk.training.augment import move_boxes, random_camera, random_colours
+from lowhawk.training.cutouts import Cutout, paste, repaint
+from lowhawk.training.examples import Example
+from lowhawk.training.extras import Extra, find_extras, find_horizon
+
+_LEAST_VISIBLE = 0.4
+_MOST_COVERED = 0.7
+_GREY_SAMPLES = 20
+_PASTED_AREA = 128**2
+_LEVEL_OCTAVES, _DEPTH_OCTAVES = 0.2, 0.7
+_Place = tuple[int, int, int, int]
+
+
+class Scene(NamedTuple):
+    """What a view holds: (n, 4) boxes with their (n,) classes, and (m, 4) regions in which nothing counts."""
+
+    boxes: Floats
+    labels: Ints
+    ignored: Floats
+
+
+class Scenes:
+    """Draws views of `examples`. It keeps no state between views, so threads may share it."""
+
+    def __init__(self, examples: Sequence[Example], focus: float, rng: Generator) -> None:
+        self._examples, self._focus = examples, focus
+        self._is_grey = all(_is_grey(own.pixels()) for own in examples[:: -(-len(examples) // _GREY_SAMPLES)])
+        self._extras, self._horizon = find_extras(examples, rng), find_horizon(examples)
+
+    def draw(self, index: int, canvas: Pixels, settings: Augmentation, rng: Generator) -> Scene:
+        """Fill `canvas` with a view of an example."""
+        example, size = self._examples[index], (canvas.shape[1], len(canvas))
+        frame, objects = example.pixels(), example.objects
+        if len(objects) and rng.random() < self._focus:
+            focus = objects.xyxy[rng.integers(len(objects))]
+        else:
+            focus = np.tile(rng.uniform(0, frame.shape[1::-1]), 2)
+        camera = random_camera(focus, frame.shape[1::-1], size, settings, rng)
+        views.sample(frame, np.linalg.inv(camera)[:2].tolist(), canvas)
+        boxes, labels = move_boxes(objects.xyxy, camera), objects.labels
+        for place, extra in self._crowd(camera, size, settings, rng):
+            if _is_in_front(place, boxes):
+                paste(self._varied(extra.cutout, settings, rng), canvas, place)
+                boxes, labels = np.concatenate((boxes, [place])), np.append(labels, extra.label)
+        colours = random_colours(settings, rng)
+        cv2.transform(canvas, np.tile(colours.mean(0), (3, 1)) if self._is_grey else colours, canvas)
+
+        inside = boxes.clip(0, size * 2)
+        visible = box_areas(inside) / box_areas(boxes)
+        is_kept = visible >= _LEAST_VISIBLE
+        ignored = np.concatenate((inside[~is_kept & (visible > 0)], move_boxes(example.ignored, camera)))
+        return Scene(inside[is_kept], labels[is_kept], ignored)
+
+    def _crowd(
+        self, camera: Floats, size: tuple[int, int], settings: Augmentation, rng: Generator
+    ) -> list[tuple[_Place, Extra]]:
+        """Extras with their places in the view, from far to near. A larger one stands nearer, as it would."""
+        crowd, most = [], round(settings.pasted * size[0] * size[1] / _PASTED_AREA)
+        (a, b, shift_x), (c, d, shift_y) = camera[:2].tolist()
+        for _ in range(rng.integers(most + 1) if self._extras else 0):
+            extra = self._extras[rng.integers(len(self._extras))]
+            scale, stretch = (
+                2
+                ** (
+                    rng.uniform(-1, 1, 2)
+                    * (_LEVEL_OCTAVES if self._horizon is None else _DEPTH_OCTAVES, _LEVEL_OCTAVES)
+                )
+            ).tolist()
+            height, width = extra.cutout.matte.shape
+            width, height = max(2, round(width * abs(a) * scale * stretch)), max(2, round(height * d * scale))
+            row = extra.bottom if self._horizon is None else self._horizon + scale * (extra.bottom - self._horizon)
+            x = rng.uniform(0, size[0])
+            y = round(c * (x - b * row - shift_x) / a + d * row + shift_y + rng.normal(0, 0.1 * height))
+            if 0.4 * height < y < size[1] + 0.6 * height:
+                crowd.append(((left := round(x - width / 2), y - height, left + width, y), extra))
+        return sorted(crowd, key=lambda own: own[0][3])
+
+    def _varied(self, cutout: Cutout, settings: Augmentation, rng: Generator) -> Cutout:
+        if not self._is_grey and rng.random() < settings.repainting:
+            cutout = repaint(cutout, rng)
+        return Cutout(cutout.pixels[:, ::-1], cutout.matte[:, ::-1]) if rng.random() < 0.5 else cutout
+
+
+def _is_grey(frame: Pixels) -> bool:
+    return bool(np.ptp(frame[::8, ::8], axis=2).max() <= 4)
+
+
+def _is_in_front(place: _Place, taken: Floats) -> bool:
+    """Whether an object here would be nearer than all that it meets, and hide none of them."""
+    covered = shared_areas(np.array(place), taken) / box_areas(taken)
+    is_nearer = taken[:, 3] > place[3] + 0.05 * (place[3] - place[1])
+    return not ((covered > _MOST_COVERED) | ((covered > 0.1) & is_nearer)).any()
