@@ -78,8 +78,14 @@ def test_stored_records_open_whole_and_rank(name):
     assert lowhawk.rank(STORED / name, "dac2018-fpga").entries[0].iou == pytest.approx(stored["iou"])
 
 
+def test_a_stored_record_of_many_objects_opens_whole():
+    stored, record = json.loads((STORED / "run-v3.json").read_text()), lowhawk.read_run(STORED / "run-v3.json")
+    opened = json.loads(json.dumps(dataclasses.asdict(record.run))) | {"per_frame": record.per_frame}
+    assert {field: opened[field] for field in stored} == stored
+
+
 def test_a_newer_record_is_refused(tmp_path):
-    write(tmp_path, {"run.json": {"format_version": 3}})
+    write(tmp_path, {"run.json": {"format_version": 4}})
     with pytest.raises(LowhawkError, match="Upgrade lowhawk"):
         lowhawk.read_run("run.json")
 

@@ -92,6 +92,12 @@ class Mine(lowhawk.Adapter):
     export(tmp_path / "m.onnx", np.array([[0, 0, 160, 320, 0.5]]), {})
     record = json.loads(cli("detect", "a.jpg", "--model", "m.onnx", "--family", "mine.py:Mine", "--out", "-").stdout)
     assert (record["category_name"], record["bbox"], record["score"]) == ("thing", [0, 0, 320, 160], 0.5)
+    for old, new, message in (
+        ("stretch", "centered", "fit can't be 'centered'"),
+        ("[0][0,", "[3][0,", "mine.py, line 5"),
+    ):
+        write(tmp_path, {"mine.py": source.replace(old, new)})
+        assert message in cli("detect", "a.jpg", "--model", "m.onnx", "--family", "mine.py:Mine").stderr
     assert "has no class Yours" in cli("detect", "a.jpg", "--model", "m.onnx", "--family", "mine.py:Yours").stderr
 
 
@@ -102,6 +108,7 @@ class Mine(lowhawk.Adapter):
         ("m.tflite", lambda path: path.write_bytes(b"\0\0\0\0TFL3junk"), "nothing in it tells its family"),
         ("m.onnx", lambda path: export(path, table("yolov8"), NAMES | {"task": "obb"}), "no upright boxes"),
         ("m.onnx", lambda path: export(path, table("yolov8") * 300), "not from 0 to 1"),
+        ("m.onnx", lambda path: export(path, (table("yolov8") / 2.5).round() * 2.5), "too coarse to hold any score"),
         ("m.onnx", lambda path: export(path, table("yolov8"), shape=(8, 3, 320, 320)), "not one picture"),
     ],
 )

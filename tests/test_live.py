@@ -194,7 +194,6 @@ def test_a_missing_camera_is_named(cli):
     [
         ("RTSP://u:p@ss@cam:554/a", "rtsp://cam:554/a", "rtsp://u:p%40ss@cam:554/a"),
         ("rtsp://u:p/#%23@cam/a", "rtsp://cam/a", "rtsp://u:p%2F%23%23@cam/a"),
-        ("rtsp://u:123/4@cam/a", "rtsp://cam/a", "rtsp://u:123%2F4@cam/a"),
         ("http://cam/v.cgi?usr=u&pwd=p@x", "http://cam/v.cgi", "http://cam/v.cgi?usr=u&pwd=p@x"),
         ("rtsp://cam:554/user=u&password=p&c=1.sdp?", "rtsp://cam:554", "rtsp://cam:554/user=u&password=p&c=1.sdp?"),
         (" http://[::1]:80/a/b ", "http://[::1]:80/a/b", "http://[::1]:80/a/b"),
@@ -202,6 +201,13 @@ def test_a_missing_camera_is_named(cli):
 )
 def test_urls_as_people_type_them(typed, name, target):
     assert (address_of(typed).name, address_of(typed).target) == (name, target)
+
+
+@pytest.mark.parametrize("typed", ["rtsp://john.doe:12/s3c@cam/a", "rtsp://u:123/s3c@cam/a", "rtsp:/u:s3c@cam/a"])
+def test_a_url_that_may_be_read_two_ways_is_refused_and_not_shown(typed):
+    with pytest.raises(lowhawk.LowhawkError, match="URL") as refusal:
+        address_of(typed)
+    assert "s3c" not in str(refusal.value)
 
 
 @pytest.mark.parametrize("text", ["a@2x.jpg: is damaged", "C:/me@work/a.jpg", "hf:some/model@v1.0", "line 3: a=b?"])

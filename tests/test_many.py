@@ -49,6 +49,8 @@ def test_the_stored_threshold_is_the_default(shapes_model, unseen):
 def test_bench_gives_what_detect_and_evaluate_give(cli, shapes_model, unseen, tmp_path, show):
     cli("detect", unseen, "--model", shapes_model.model, "--min-score", 0.01, "--out", "r.jsonl")
     score = json.loads(cli("evaluate", unseen / "labels.json", "r.jsonl", "--json").stdout)
+    (tmp_path / "piped.txt").write_bytes((tmp_path / "r.jsonl").read_bytes())
+    assert lowhawk.evaluate(unseen / "labels.json", tmp_path / "piped.txt").ap == score["ap"]
     done = cli("bench", shapes_model.model, unseen, "--repeats", 1, "--out", "run.json", "--report", "report.html")
     run = lowhawk.read_run(tmp_path / "run.json").run
     assert (run.ap50, run.ap) == pytest.approx((score["ap50"], score["ap"]), abs=1e-3)
@@ -63,7 +65,7 @@ def test_classes_can_be_chosen_however_they_are_spelt(shapes_model):
     detector = lowhawk.Detector(shapes_model.model, classes=["Square"])
     assert (detector.classes, (found := detector(pixels)).labels.tolist()) == (("square",), [0])
     assert found.xyxy[0, 0] > 100
-    with pytest.raises(LowhawkError, match="has no class 'cat'. Its classes are: disc, square"):
+    with pytest.raises(LowhawkError, match=r"has no class 'cat'\. Its classes are: disc, square"):
         lowhawk.Detector(shapes_model.model, classes=["cat"])
 
 

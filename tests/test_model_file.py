@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from helpers import draw_shapes
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -44,6 +45,16 @@ def test_a_stored_model_of_format_1_gives_the_box_that_it_always_gave(backend):
     assert read_model(stored / "model-v1.onnx").float_weights("zoom")["stem.weight"].shape == (12, 3, 3, 3)
 
 
+@pytest.mark.parametrize("backend", installed_backends())
+def test_a_stored_model_of_format_2_gives_the_boxes_that_it_always_gave(backend):
+    pixels, objects = draw_shapes(np.random.default_rng(0), places=[(0, 40, 40), (1, 120, 80)])
+    found = Detector(Path(__file__).parent / "stored" / "model-v2.onnx", backend=backend)(pixels)
+    assert sorted(found.labels) == [kind for kind, _ in objects]
+    assert found.xyxy[found.labels.argsort()].ravel() == pytest.approx(
+        [32.7, 31.8, 49.0, 48.1, 106.9, 67.0, 132.9, 92.3], abs=0.5
+    )
+
+
 def test_the_partial_schema_agrees_with_onnx():
     def compare(ours, theirs):
         for field in ours.fields:
@@ -70,7 +81,7 @@ def test_any_flipped_bit_is_refused(tmp_path_factory, at, bit):
         (b"just some text", "is no ONNX model"),
         (AERIAL[:100_000], "is cut short"),
         (read_model("aerial").network("zoom"), "is an ONNX model from another tool"),
-        (AERIAL.replace(b'"format_version":1', b'"format_version":9'), "format version 9, newer than 1. Upgrade"),
+        (AERIAL.replace(b'"format_version":1', b'"format_version":9'), "format version 9, newer than 2. Upgrade"),
     ],
     ids=range(5),
 )

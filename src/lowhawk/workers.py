@@ -36,10 +36,13 @@ def run_all(jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
     return map_parts(lambda job: job(), jobs)
 
 
-def ordered_map(work: Callable[[Item], Outcome], items: Iterable[Item], threads: int) -> Iterator[Outcome]:
+def ordered_map(
+    work: Callable[[Item], Outcome], items: Iterable[Item], threads: int, *, is_slow: bool = False
+) -> Iterator[Outcome]:
     """Like `map`, on threads. `items` is read on the caller's thread, a few chunks ahead.
 
-    An error in `items` or `work` is raised in its place, after the outcomes before it.
+    An error in `items` or `work` is raised in its place, after the outcomes before it. Items whose
+    work `is_slow` go one by one, so that outcomes come steadily and stopping is prompt.
     """
 
     def run(chunk: _Chunk[Item]) -> _Chunk[Outcome]:
@@ -59,7 +62,7 @@ def ordered_map(work: Callable[[Item], Outcome], items: Iterable[Item], threads:
     pending: deque[Future[_Chunk[Outcome]]] = deque()
     pool = ThreadPoolExecutor(threads, "lowhawk")
     try:
-        for chunk in _chunks(items, threads):
+        for chunk in _chunks(items, threads, 1 if is_slow else _LARGEST_CHUNK):
             pending.append(pool.submit(run, chunk))
             while pending and (len(pending) > 2 * threads or pending[0].done()):
                 yield from oldest()
@@ -101,7 +104,7 @@ def prompt_map(work: Callable[[Item], Outcome], items: Iterable[Item], threads: 
 _Chunk = tuple[list[Item], Exception | None]
 
 
-def _chunks(items: Iterable[Item], threads: int) -> Iterator[_Chunk[Item]]:
+def _chunks(items: Iterable[Item], threads: int, largest: int) -> Iterator[_Chunk[Item]]:
     """Group items to spare hand-overs between threads.
 
     Chunks grow slowly, so that a short job uses every thread to its end. Items that are slow to come (a
@@ -112,7 +115,7 @@ def _chunks(items: Iterable[Item], threads: int) -> Iterator[_Chunk[Item]]:
     try:
         for count, item in enumerate(items):
             chunk.append(item)
-            is_full = len(chunk) >= min(_LARGEST_CHUNK, math.isqrt(count // threads))
+            is_full = len(chunk) >= min(largest, math.isqrt(count // threads))
             if is_full or time.perf_counter() - started > _LONGEST_WAIT_SECONDS:
                 yield chunk, None
                 chunk, started = [], time.perf_counter()

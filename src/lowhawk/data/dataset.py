@@ -12,7 +12,7 @@ from lowhawk.boxes import Corners
 from lowhawk.data.labels import Category, Labels, Size, numbered
 from lowhawk.data.pairing import and_others, rescaled, with_nearby_media, with_sizes
 from lowhawk.data.reading import Reading, read_labels
-from lowhawk.data.same_classes import check_known, only_classes, renamed, with_regions
+from lowhawk.data.same_classes import check_known, matching_numbers, only_classes, renamed, with_regions
 from lowhawk.data.splits import named_splits
 from lowhawk.data.targets import check_target
 from lowhawk.errors import DamagedInputError, LowhawkError, OnFault, refuse
@@ -124,6 +124,8 @@ def read_selected(data: Data, usual_split: str, progress: Progress, selection: S
     if len(selection.classes) == 1:  # It names the class of a format that has none.
         parts = [part if part.has_classes else part.replace(classes=[Category(*selection.classes)]) for part in parts]
     check_known("--class", selection.classes, *parts)
+    if (matching_numbers(selection.classes, selection.ignore_classes) >= 0).any():
+        raise LowhawkError("A class is given for both --class and --ignore-class. Give it for one of them.")
     parts = [only_classes(with_regions(part, selection.ignore_classes), selection.classes) for part in parts]
     return [_by_name(_in_pixels(part)) for part in parts]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,23 +14,22 @@ if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 MAX_JSON_MB, MAX_XML_MB, _MAX_TOML_MB = 1000, 200, 1
+_RESULT_LINE = re.compile(r'\s*\{[^{}\n]*?"bbox"[^{}\n]{0,2000}\}[ \r]*\n')
 
 
 def read_json(path: Path) -> Any:
-    """A .jsonl file is read as the list of its lines."""
+    """JSON lines are read as the list of them, if the file's name says so or they are results."""
+    content = read_bytes(path, MAX_JSON_MB)
     try:
-        content = read_bytes(path, MAX_JSON_MB)
-        if path.suffix.lower() == ".jsonl":
-            lines = content.decode(json.detect_encoding(content)).split("\n")
-            return json.loads(
-                "[" + "\n".join(line + "," * bool(line.strip()) for line in lines).rstrip().rstrip(",") + "]"
-            )
-        return json.loads(content)
+        text = content.decode(json.detect_encoding(content), "surrogatepass")
+        if path.suffix.lower() == ".jsonl" or _RESULT_LINE.match(text):
+            lines = (line + "," * bool(line.strip()) for line in text.split("\n"))  # Errors keep their line numbers.
+            text = "[" + "\n".join(lines).rstrip().rstrip(",") + "]"
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
         if getattr(error, "msg", "") == "Extra data":
             raise LowhawkError(
-                f"{path}: holds several JSON values ({error}). Convert it to COCO, or if each line is one result, "
-                "end its name in .jsonl."
+                f"{path}: holds several JSON values ({error}), as .odgt does. Convert it to COCO."
             ) from error
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
         raise LowhawkError(f"{path}: is not valid JSON ({cause}). Repair it, or export it again.") from error

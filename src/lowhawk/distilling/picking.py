@@ -25,7 +25,7 @@ _STILL_PACE = 0.003
 _LONG_FRAMES = 40_000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Picked:
     """A frame, held as a JPEG. `number` is its place among those read of a video, and `time` is in seconds."""
 

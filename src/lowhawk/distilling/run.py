@@ -22,7 +22,7 @@ from lowhawk.errors import LowhawkError
 from lowhawk.files import PathLike, as_paths, check_new_folder, check_output, fingerprint
 from lowhawk.media.listing import list_media
 from lowhawk.progress import SILENT, Progress
-from lowhawk.runtime.architecture import Design
+from lowhawk.runtime.architecture import Dense, Design
 from lowhawk.runtime.detector import Names
 from lowhawk.runtime.foreign.choosing import Family
 from lowhawk.runtime.model_file import HUB_MODELS, read_model
@@ -94,8 +94,10 @@ def distill(
     files = list({file.path.absolute(): file for path in paths for file in list_media(path)}.values())
     check_output(Path(out), ".onnx", [Path(own) for own in (teacher, start_from) if own])
     start = None if start_from is None else read_model(start_from)
+    if start and not isinstance(start.card.design, Dense):
+        raise LowhawkError(f"{start_from}: finds one target, and a student finds many. Give another --from, or none.")
     job = Job(Path(out), Budget(minutes, steps), seed, validation, device, resume, progress)
-    is_exported = labels is None or (resume and Path(labels, LABELS_FILE).exists())
+    is_exported = labels is None or (job.earlier is not None and Path(labels, LABELS_FILE).exists())
     if labels and not is_exported:
         check_new_folder(Path(labels))
     expert = Teacher(teacher, classes, sure, tile, family, names, progress)
@@ -152,7 +154,7 @@ def _labelled(
     count = job.earlier.labelled if job.earlier else count
     seconds = 60 * _LABELLING_SHARE * job.budget.minutes if job.budget.minutes and not count else math.inf
     turns, began = turns[: count or MOST_FRAMES], time.monotonic()
-    results = ordered_map(teacher.label, (sides[side][at] for _, side, at in turns), teacher.threads)
+    results = ordered_map(teacher.label, (sides[side][at] for _, side, at in turns), teacher.threads, is_slow=True)
     done: tuple[list[Labelled], list[Labelled]] = [], []
     for number, (_, side, _), labelled in zip(itertools.count(1), turns, results):
         done[side].append(labelled)

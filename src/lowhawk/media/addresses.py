@@ -19,8 +19,8 @@ _PROTOCOLS = {
 }
 _URL = re.compile(r"\s*([a-z][a-z0-9+]+)://(.*?)\s*", re.I | re.S)
 _URL_MARKS = "/:?=&;%[]+,"
-# A host and then a path, so that any @ is the path's own. Without a dot, user:123/4@camera is a login.
-_HOST_FIRST = re.compile(r"[^/?#:@]*[/?]|(\[[^\]]*\]|[^/?#:@]*\.[^/?#:@]*)(:\d+)?[/?]|[^/?#:@]*:\d+[/?][^@]*=")
+_HOST_FIRST = re.compile(r"[^/?#:@]*[/?]|[^/?#@]*:\d+[/?][^@]*=")
+_PORT_OR_PASSWORD = re.compile(r"[^/?#@]*:\d+[/?].*@", re.S)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +43,8 @@ def address_of(source: object) -> Address | None:
     text = str(source)
     if url := _URL.fullmatch(text):
         return _stream(url[1].lower(), url[2])
+    if isinstance(source, str) and re.match(rf"({'|'.join(_PROTOCOLS)}):", text, re.I) and not os.path.exists(text):
+        raise LowhawkError("The URL lacks its two slashes. Write it like rtsp://user:password@host/path.")
     if re.fullmatch(r"/dev/(video\d+|v4l/.+)", text):
         return Address(text, text, "video4linux2")
     if (text.isdecimal() and len(text) < 3) or text.startswith("camera:"):
@@ -57,8 +59,14 @@ def address_of(source: object) -> Address | None:
 def _stream(scheme: str, rest: str) -> Address:
     if scheme not in _PROTOCOLS:
         raise LowhawkError(f"{scheme}:// is no kind of URL that lowhawk reads. Give {', '.join(_PROTOCOLS)} or a path.")
+    is_plain = _HOST_FIRST.match(rest)
+    if not is_plain and _PORT_OR_PASSWORD.match(rest):
+        raise LowhawkError(
+            f"The {scheme} URL has digits, a / and later an @, which may be a port and path or may be a password. "
+            "Write a / in a password as %2F, or an @ in a path as %40."
+        )
     # People type passwords as they are. With a / or # in one, FFmpeg would take the user's name for the host.
-    login, at, place = ("", "", rest) if _HOST_FIRST.match(rest) else rest.rpartition("@")
+    login, at, place = ("", "", rest) if is_plain else rest.rpartition("@")
     user, colon, password = (quote(unquote(part), ":") for part in login.partition(":"))
     options = {"protocol_whitelist": _PROTOCOLS[scheme], "rtsp_transport": "tcp", "allowed_media_types": "video"}
     name = without_secrets(f"{scheme}://{quote(place, _URL_MARKS)}")

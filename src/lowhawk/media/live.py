@@ -40,6 +40,8 @@ class Feed:
             remedy = (
                 "that it is plugged in and free" if address.format else "the address, any password, and the network"
             )
+            if address.name.startswith(("https:", "rtsps:")):
+                remedy += ". If it signs its own certificate, set SSL_CERT_FILE to that"
             raise LowhawkError(f"{address.name}: can't be opened ({_cause(error)}). Check {remedy}.") from None
         is_file = (self._container.size or 0) > 0 and self._container.format.name != "hls"
         self.is_live = bool(address.format) or not (is_file or self._container.duration)

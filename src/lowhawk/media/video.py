@@ -50,8 +50,11 @@ def whole_video(container: InputContainer, name: object) -> Iterator[Timed]:
             yield time, Decoded(frame)
     except (av.FFmpegError, _LostDataError) as error:
         cause = error.strerror if isinstance(error, av.FFmpegError) else error
+        if count == 0 and not isinstance(name, Path):
+            remedy = "An MP4 with its index at the end needs a server that can seek. Download it first."
+            raise DamagedInputError(f"{name}: can't be read ({cause}). {remedy}") from None
         place = f"frame {count}" + (f", at {time:.2f} s" if time else "")
-        raise broken(name, f"it breaks after {place}: {cause}") from None
+        raise broken(name, f"it breaks after {place}: {cause}" + "; the frames before are kept" * bool(count)) from None
     if count == 0:
         raise broken(name, "it has no frames")
 

@@ -58,10 +58,12 @@ class Detector:
         card: What one of lowhawk's own models says of itself, or None.
         input_size: The (width, height) at which the model sees a frame.
         usual_score: The model's own threshold.
+        is_large: Whether frames take turns, each on all the threads.
     """
 
     classes: tuple[str, ...]
     input_size: tuple[int, int]
+    is_large: bool
     usual_score: float
     tile: tuple[int, int] | None
 
@@ -189,5 +191,6 @@ def _read_names(names: Names | None) -> Sequence[str]:
         return COCO_NAMES
     from lowhawk.data.class_names import read_names
 
-    listed = read_names(Path(names))
-    return [listed.get(number, str(number)) for number in range(min(max(listed, default=-1) + 1, 100_000))]
+    if not (listed := read_names(Path(names))):
+        raise LowhawkError(f"{names}: holds no names. Give one to a line, from class 0.")
+    return [listed.get(number, str(number)) for number in range(min(max(listed) + 1, 100_000))]

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from lowhawk.training.learner import Learner
 
 DEFAULT_VALIDATION = 0.1
-_FEW_STEPS = 100
+_FEW_STEPS, _POOR_AP50 = 100, 0.2
 _EXPORT_SECONDS, _EXPORT_SECONDS_PER_MAC = 6.0, 1e-10
 
 
@@ -114,8 +114,8 @@ class Job:
         identity = hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
         if self.earlier and self.earlier.identity != identity:
             raise LowhawkError(
-                f"{self._saved_at}: was made with other data, or another recipe, seed or validation share. "
-                "Give the same ones, or delete it to start again."
+                f"{self._saved_at}: was made with other data, classes or size, or another recipe, seed or validation "
+                "share. Give the same ones, or delete it to start again."
             )
         split = course.load()
         learner, position = self._fit(course, split, identity)
@@ -139,6 +139,10 @@ class Job:
         card = ModelCard(classes=course.classes, design=course.recipe.design, training=record)
         write_bytes(self._out, (model := export(learner, card, split.validation)).content)
         self._saved_at.unlink()
+        if (figure := model.card.training.ap50) is not None and figure < _POOR_AP50:
+            self._progress.note(
+                f"An AP50 of {figure:.2f} is too low to be of use. Train for longer, or on more frames."
+            )
         return self._summary(model)
 
     def _fit(self, course: Course, split: Split, identity: str) -> tuple[Learner, Position]:

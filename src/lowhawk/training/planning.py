@@ -31,9 +31,9 @@ Sized = tuple[Size, Sequence[Corners]]
 
 
 def recipe_name(clips: Sequence[Clip], start: ModelFile | None) -> str:
-    """`aerial` if every frame has one object, and otherwise `many`. A model to start from decides by itself."""
-    if start:
-        return "many" if isinstance(start.card.design, Dense) else "aerial"
+    """`aerial` if every frame has one object, and otherwise `many`. A model of many objects stays one."""
+    if start and isinstance(start.card.design, Dense):
+        return "many"
     counts = np.array([len(own.corners) for clip in clips for own in clip.frames.values()])
     if (share := (counts == 1).mean()) < _NEARLY_ALL:
         return "many"
@@ -74,7 +74,7 @@ def fitted(name: str, frames: Iterable[Sized], classes: int, size: Size | None, 
     if start:
         if type(start.card.design) is not type(recipe.design):
             other = next(own for own in RECIPES if type(RECIPES[own].design) is type(start.card.design))
-            raise LowhawkError(f"The model to start from has the design of {other}, not {name}. Leave out --recipe.")
+            raise LowhawkError(f"The model to start from has the design of {other}, not {name}. Give another --from.")
         recipe = replace(recipe, design=start.card.design, learning_rate=_TUNING_RATE * recipe.learning_rate)
     if isinstance(recipe, DenseRecipe):
         recipe = recipe.with_classes(classes)

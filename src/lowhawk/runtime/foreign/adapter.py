@@ -80,14 +80,15 @@ class ForeignPipeline:
         return (width, height) if width and height else self._adapter.input_size(frame_width, frame_height)
 
     def __call__(self, frame: Pixels, min_score: float) -> Boxes:
-        xyxy, by_class = self.guesses(frame)
+        outputs, size = self.run(frame)
+        xyxy, by_class = self._adapter.decode(outputs, *size)
         scores = by_class.max(1)
         rows = best_rows(np.flatnonzero(scores >= min_score), scores)
         found = self._canvas.to_frame(xyxy[rows])
         return suppress(found, scores[rows], by_class[rows].argmax(1), self._adapter.overlap)
 
-    def guesses(self, frame: Pixels) -> tuple[Array, Array]:
-        """What `Adapter.decode` gives for a frame."""
+    def run(self, frame: Pixels) -> tuple[Sequence[Array], tuple[int, int]]:
+        """The network's outputs, and the size of its input."""
         adapter = self._adapter
         if (size := self.size_for(frame.shape[1], len(frame))) != self._size:
             self._size, self._canvas = size, Canvas(*size, adapter.fit, adapter.padding)
@@ -107,4 +108,4 @@ class ForeignPipeline:
             np.multiply(pixels, self._gain, out=self._batch, dtype=np.float32, casting="same_kind")
             if any(adapter.mean):
                 self._batch -= self._shift
-        return adapter.decode(self._run(self._batch), *size)
+        return self._run(self._batch), size

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import copy
 import runpy
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
 from lowhawk.errors import LowhawkError, check_choice
 from lowhawk.progress import Progress
 from lowhawk.runtime.backends import Runner
+from lowhawk.runtime.fitting import Fit
 from lowhawk.runtime.foreign.adapter import Adapter, ForeignPipeline
 from lowhawk.runtime.foreign.coco_names import COCO_NAMES
 from lowhawk.runtime.foreign.families import FAMILIES, Hub
@@ -45,25 +48,48 @@ def fitted(
     """The first adapter that can read the network's output, with its classes named."""
     faults, blank = [], np.full((64, 64, 3), 114, np.uint8)
     for adapter in adapters:
+        family = type(adapter).__name__
+        check_choice(f"{family}.fit", adapter.fit, get_args(Fit))
+        check_choice(f"{family}.colour", adapter.colour, ("rgb", "bgr"))
         adapter.classes = own = signs.classes or adapter.classes
         if not own and isinstance(adapter, FAMILIES["yolo26"]):  # Its output doesn't show how many there are.
             adapter.classes = names
         if size := signs.size:
             adapter.input_size = lambda *_, size=size: size  # type: ignore[method-assign]
         try:
-            count = _checked_count(*ForeignPipeline(adapter, runner).guesses(blank))
-        except Exception as error:  # The runtimes' errors share no narrower base.
-            faults.append(" ".join(str(error).split())[-300:])
+            outputs, sides = ForeignPipeline(adapter, runner).run(blank)
+            count = _checked_count(*adapter.decode(outputs, *sides))
+        except Exception as error:  # The runtimes' errors share no narrower base, and an adapter may raise any.
+            faults.append(f"{family}: {_cause(error, adapter)}")
             continue
+        _check_scores_survive(origin, outputs)
         if not (names or own) and count == len(COCO_NAMES):
             progress.note(f"{origin}: has 80 classes and no names, so they are called as COCO's are. See --names.")
             own = COCO_NAMES
         adapter.classes = tuple(names or own or map(str, range(count)))
         if len(adapter.classes) != count:
-            raise LowhawkError(f"{origin}: has {count} classes, but {len(adapter.classes)} names. Correct --names.")
+            remedy = "Correct --names" if names else f"Correct {family}.classes, or give --names"
+            raise LowhawkError(f"{origin}: has {count} classes, but {len(adapter.classes)} names. {remedy}.")
         return adapter
-    family = type(adapters[0]).__name__
-    raise LowhawkError(f"{origin}: can't be read as {family}: {faults[0]}. Give another --family, or export it again.")
+    raise LowhawkError(f"{origin}: can't be read as {faults[0]}. Give another --family, or export it again.")
+
+
+def _cause(error: Exception, adapter: Adapter) -> str:
+    """With its line, if that is in the user's own adapter."""
+    file = type(adapter).decode.__code__.co_filename
+    lines = [own.lineno for own in traceback.extract_tb(error.__traceback__) if own.filename == file]
+    is_own = lines and not type(adapter).__module__.startswith("lowhawk.")
+    return " ".join(str(error).split())[-300:] + (f" ({file}, line {lines[-1]})" if is_own else "")
+
+
+def _check_scores_survive(origin: str, outputs: Sequence[np.ndarray]) -> None:
+    """An 8-bit output that reaches to 640.0 has steps of 2.5, so every score in it rounds to 0."""
+    values = np.unique(outputs[0])
+    if len(outputs) == 1 and len(values) <= 256 and values.max(initial=0) > 4 and values[values > 0].min() > 0.5:
+        raise LowhawkError(
+            f"{origin}: has pixels and scores in one 8-bit output, whose steps are too coarse to hold any score. "
+            "Export it again with boxes as fractions of the input, or with its last layers in float."
+        )
 
 
 def _checked_count(xyxy: np.ndarray, scores: np.ndarray) -> int:
