@@ -94,9 +94,9 @@ def test_a_newer_record_is_refused(tmp_path):
 def test_rules_set_the_batch_the_clock_and_the_xml(flight, tmp_path, monkeypatch, year, is_decoded):
     batches, stream = [], Detector.stream
 
-    def watched(detector, frames):
+    def watched(detector, frames, **options):
         batches.append(own := [])
-        return stream(detector, (own.append(frame.content is not None) or frame for frame in frames))
+        return stream(detector, (own.append(frame.content is not None) or frame for frame in frames), **options)
 
     monkeypatch.setattr(Detector, "stream", watched)
     write(tmp_path, {"small.toml": f'base = "dac{year}-fpga"\nbatch = 5'})

@@ -41,7 +41,7 @@ def test_a_video_scores_the_same_both_ways(cli, flight, tmp_path):
     cli("detect", video, "--model", "aerial", "--draw", "drawn")
     last = json.loads((tmp_path / "results.json").read_text())[-1]
     assert (last["frame"], last["time"]) == (12, 1.1)
-    assert len(list(tmp_path.glob("drawn/v.mp4.frames/*.jpg"))) == 12
+    assert [path.name for path in (tmp_path / "drawn").iterdir()] == ["v.boxes.mp4"]
     score = json.loads(cli("evaluate", "videos", "results.json", "--json").stdout)
     bench = json.loads(cli("bench", "aerial", "videos", "--json").stdout)
     assert (score["frames"], score["iou"]) == (11, pytest.approx(bench["iou"], abs=1e-4))
@@ -85,12 +85,12 @@ def test_odd_names_and_drawing_into_the_source_folder(cli, frames, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("detect frames", "No model was chosen.* bundled model: aerial"),
+        ("detect frames", "No model was chosen.* aerial, thermal, people"),
         ("detect frames --model arial", "arial: there is no such model.* aerial"),
         ("detect frames --model frames/0.jpg", "0.jpg: is no ONNX model"),
         ("detect empty --model aerial", "empty: holds no pictures"),
         ("detect nowhere --model aerial", "nowhere: there is no such file"),
-        ("detect rtsp://me:secret@localhost/a --model aerial", "^Error: URLs are not supported. Give [a-z ]+.$"),
+        ("detect ftp://me:secret@camera/a --model aerial", "^Error: ftp:// is no kind of URL [A-Za-z ,.]+$"),
         ("detect frames/0.xml --model aerial", "^Error: frames/0.xml: is damaged or is no picture"),
         ("detect frames --model aerial --out frames/0.xml", "ends in .json"),
         ("bench aerial frames --out other.onnx", "ends in .json"),

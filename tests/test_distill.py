@@ -41,7 +41,7 @@ def asked(monkeypatch):
 
 
 def test_a_student_learns_from_footage_alone(cli, footage, shapes_model, shapes, tmp_path):
-    options = "--teacher", shapes_model.model, "--sure", 0.4, "--steps", 100, "--labels", "labels", "--json"
+    options = "--teacher", shapes_model.model, "--sure", 0.6, "--steps", 100, "--labels", "labels", "--json"
     summary = json.loads(cli("distill", footage, "--out", "s.onnx", *options).stdout)
     assert (summary["frames"], summary["validation_frames"], summary["teacher"]) == (45, 5, "shapes.onnx")
     assert summary["ap50"] > 0.8

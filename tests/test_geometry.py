@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lowhawk import Boxes
 from lowhawk.networks.recipes import RECIPES, Augmentation
 from lowhawk.runtime import views
 from lowhawk.runtime.find_zoom import FindZoomPipeline
@@ -36,18 +37,17 @@ class Perfect:
     """Stands in for a network, and reads the rectangle off its input."""
 
     def __init__(self, network):
-        self.canvas = np.zeros((network.height, network.width, 3), np.uint8)
         self.shape = network.output
 
-    def __call__(self):
-        box, maps = bright_box(self.canvas), np.zeros(self.shape, np.float32)
+    def __call__(self, batch):
+        box, maps = bright_box(batch[0]), np.zeros(self.shape, np.float32)
         if self.shape.width == 1:
-            maps[1:, 0, 0] = 2 * box / len(self.canvas) - 1
-            return maps
+            maps[1:, 0, 0] = 2 * box / len(batch[0]) - 1
+            return [maps[None]]
         centre, half = (box[:2] + box[2:]) / 16, (box[2:] - box[:2]) / 16
         column, row = centre.astype(int)
         maps[:, row, column] = 50, *(centre % 1 - 0.5), *np.log2(half)
-        return maps
+        return [maps[None]]
 
 
 @pytest.mark.parametrize("size", [(640, 360), (1920, 1082), (1081, 1920), (700, 700), (333, 251)])
@@ -55,13 +55,13 @@ def test_a_perfect_network_gives_the_box_within_half_a_pixel(size):
     box = [round(side * share) for share, side in zip((0.6, 0.2, 0.75, 0.32), size * 2, strict=True)]
     soft = cv2.blur(frame_with(box, *size), (size[0] // 100 * 2 + 1, size[1] // 100 * 2 + 1))  # Edges survive sampling.
     pipeline = FindZoomPipeline(DESIGN, {name: Perfect(network) for name, network in DESIGN.networks.items()})
-    assert pipeline(soft).xyxy[0] == pytest.approx(box, abs=0.5)
+    assert pipeline(soft, 0).xyxy[0] == pytest.approx(box, abs=0.5)
 
 
 @given(st.integers(2, 570), st.integers(2, 290), st.integers(16, 60), st.integers(0, 99))
 def test_augmented_views_keep_the_target_whole_and_under_its_box(x, y, side, seed):
     box = np.array([x, y, x + side, y + 40])
-    example = Example.of(frame_with(box), box, DESIGN.finder)
+    example = Example.of(frame_with(box), Boxes([box]), DESIGN)
     view = random_view(example, [], (384, 256), Augmentation(degrees=0, colour=0), np.random.default_rng(seed))
     view.draw_whole(canvas := np.empty((128, 192, 3), np.uint8))
     assert 2 * bright_box(canvas, np.median(canvas[..., 0])) == pytest.approx(view.boxes[0], abs=1.1)
@@ -69,11 +69,11 @@ def test_augmented_views_keep_the_target_whole_and_under_its_box(x, y, side, see
 
 def test_pasted_targets_are_labelled_and_leave_the_example_alone():
     box = np.array([300, 150, 330, 200])
-    example = Example.of(frame_with(box), box, DESIGN.finder)
+    example = Example.of(frame_with(box), Boxes([box]), DESIGN)
     still = Augmentation(0, 0, 0, 0, 0, pasted=3, repainting=0)
     pasted = 0
     for seed in range(10):
-        view = random_view(example, [cut_out(example)], (640, 384), still, np.random.default_rng(seed))
+        view = random_view(example, [cut_out(example.pixels(), box)], (640, 384), still, np.random.default_rng(seed))
         view.draw_whole(canvas := np.empty((192, 320, 3), np.uint8))
         for x1, y1, x2, y2 in (view.boxes / 2).round().astype(int):
             assert canvas[y1:y2, x1:x2].mean() > 140

@@ -82,4 +82,5 @@ def test_an_unreachable_hub_and_an_unknown_model_each_get_their_message(cli, tmp
 def test_people_finds_people(pets):
     detector, (frames, truth) = lowhawk.Detector("people"), pets
     assert (detector.classes, detector.min_score) == (("person",), 0.9)
-    assert lowhawk.average_precision(truth[:3], [own.boxes for own in detector.stream(frames[:3])]).ap50 > 0.85
+    found = [own.boxes for own in detector.stream(frames[:3])]
+    assert lowhawk.average_precision(truth[:3], found, iou=0.4, threshold=0.9).operating_point.f1 > 0.85

@@ -129,7 +129,9 @@ def test_a_lost_stream_is_taken_up_again_with_longer_waits(camera, detector):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_however_a_live_run_ends_its_results_are_whole_and_hold_no_password(camera, tmp_path, how):
     (out := tmp_path / "results.json").write_text("earlier")
-    command = [sys.executable, "-m", "lowhawk", "detect", camera.url, "--model", "aerial", "--draw", "drawn", "--json"]
+    # A shell's background jobs inherit deafness to Ctrl-C.
+    start = "import signal, lowhawk.cli; signal.signal(2, signal.default_int_handler); lowhawk.cli.main()"
+    command = [sys.executable, "-c", start, "detect", camera.url, "--model", "aerial", "--draw", "drawn", "--json"]
     with subprocess.Popen(
         command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as process:

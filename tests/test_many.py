@@ -116,7 +116,7 @@ def test_crowds_and_ignored_classes_become_regions(tmp_path):
 def test_nothing_is_learnt_in_an_ignored_region():
     cells, maps = torch.tensor(np.array(views.dense_cells(4, 4, 2))), torch.zeros(1, 5, 64, requires_grad=True)
     is_counted, none = cells[0] < 5, torch.zeros(1, dtype=torch.long)
-    losses.dense_loss(maps, cells, 4.0, torch.tensor([[0.0, 0, 8, 8]]), none, none, is_counted[None]).backward()
+    losses.dense_loss(maps, cells, 4.0, torch.tensor([[0.0, 0, 8, 8]]), none, none, is_counted[None])[0].backward()
     assert not maps.grad[0, :, ~is_counted].any()
     assert (maps.grad[0, 4, is_counted & (cells[1] > 5)] > 0).all()
 

@@ -18,15 +18,16 @@ from lowhawk.runtime.model_file import find_model
 AERIAL = find_model("aerial").read_bytes()
 
 
-def test_the_bundled_model_is_small_valid_int8_and_credited():
-    model = onnx.load_model_from_string(AERIAL)
+@pytest.mark.parametrize(("name", "credit"), [("aerial", "UAV123"), ("thermal", "HIT-UAV")])
+def test_a_bundled_model_is_small_valid_int8_and_credited(name, credit):
+    model = onnx.load(find_model(name))
     onnx.checker.check_model(model, full_check=True)
-    assert len(AERIAL) < 3_000_000
+    assert find_model(name).stat().st_size < 3_000_000
     makers = {node.output[0]: node.op_type for node in model.graph.node}
     assert {makers.get(node.input[1]) for node in model.graph.node if node.op_type == "Conv"} == {"DequantizeLinear"}
     filters = [onnx.numpy_helper.to_array(t) for t in model.graph.initializer if t.data_type == t.INT8]
     assert max(np.abs(values).max() for values in filters) == 63  # More would saturate on x86 without VNNI.
-    assert "UAV123" in " ".join(read_model("aerial").card.training.credits)
+    assert credit in " ".join(read_model(name).card.training.credits)
 
 
 def test_the_description_and_float_weights_rebuild_the_detector(detector, flight):

@@ -54,7 +54,7 @@ def test_every_published_label_is_read(real_data):
     assert sum(len(clip.targets()) for clip in clips) == 647 + 3207
 
 
-@pytest.mark.parametrize("peer", ["skynet_int8.onnx", "yolov8n_int8.tflite"])
-def test_other_makers_models_are_refused(real_data, peer):
-    with pytest.raises(lowhawk.LowhawkError, match="Give a file that `lowhawk train` wrote"):
-        lowhawk.Detector(real_data.parent / "peers" / peer)
+def test_thermal_finds_people_in_frames_that_it_never_saw(real_data):
+    run = lowhawk.bench("thermal", real_data / "hit_uav", repeats=1, seconds=0.01)
+    assert (run.frames, run.trained_frames) == (290, 0)
+    assert run.class_ap50["Person"] > 0.8

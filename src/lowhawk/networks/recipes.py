@@ -89,12 +89,14 @@ class DenseRecipe(_Recipe, frozen=True, kw_only=True):
     Attributes:
         step_pixels: The area of all the views in a step.
         focus: The share of views that are placed on an object. The rest fall anywhere.
+        revisits: The share of gentle views that go back to where the network was most wrong.
         small_side: Frames are scaled so that their smaller objects have about this side, in pixels.
     """
 
     design: Dense
     step_pixels: int = 700_000
-    focus: float = 0.8
+    focus: float = 0.6
+    revisits: float = 0.5
     small_side: float = 20.0
 
     def shaped_for(self, frame_size: tuple[int, int], small_side: float) -> DenseRecipe:
@@ -210,10 +212,10 @@ RECIPES: dict[str, Recipe] = {
         design=Dense(_MANY),
         augmentation=Augmentation(octaves=0.6, stretch_octaves=0.2, degrees=8.0, pasted=3, repainting=0.75),
         gentle=Augmentation(
-            octaves=0.3,
-            stretch_octaves=0.1,
-            degrees=3.0,
-            colour=0.7,
+            octaves=0.2,
+            stretch_octaves=0.05,
+            degrees=0.0,
+            colour=0.4,
             mixing=0.2,
             pasted=2,
             repainting=0.75,

@@ -4,23 +4,38 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from lowhawk.boxes import Floats
 from lowhawk.networks.modules import NetworkModule
 from lowhawk.networks.recipes import Augmentation, DenseRecipe, whole_cells
 from lowhawk.runtime import views
 from lowhawk.training import losses
 from lowhawk.training.examples import Example
 from lowhawk.training.learner import Learner
+from lowhawk.training.mining import Mistakes
 from lowhawk.training.scenes import Scene, Scenes
 
-_SMALLEST_VIEW = 128
-_CROWDING = 0.7
+_SMALLEST_VIEW, _GENTLE_GROWTH = 128, 1.7
+_CROWDING = 0.5
 _FIRST_LOGIT = -4.6
+
+
+_Draw = tuple[int, Floats | None]
+"""An example, and the place of a mistake in it if that is why it was drawn."""
+
+
+class _Half(NamedTuple):
+    """One thread's share of a step. `worst` has the loss and place of each view's worst cell."""
+
+    loss: float
+    gradients: Sequence[Tensor]
+    worst: Sequence[tuple[_Draw, float, Floats]]
 
 
 class DenseLearner(Learner):
@@ -35,6 +50,7 @@ class DenseLearner(Learner):
         shares = np.diff(self._cumulative_shares, prepend=0) * (counts + 2.0) ** _CROWDING
         self._cumulative_shares = shares.cumsum() / shares.sum()
         self._scenes = Scenes(examples, recipe.focus, np.random.default_rng(seed))
+        self._mistakes = Mistakes(len(examples))
         self._stride, self._module = recipe.design.stride, self.modules["dense"]
         self._parameters = list(self._module.parameters())
         # It shares the weights, but has running statistics of its own, so that the threads never race.
@@ -47,44 +63,55 @@ class DenseLearner(Learner):
             bias[2:4] = self._floats(np.log2(np.median(sides, 0) / 2 / self._stride))[:, None]
             bias[4:] = _FIRST_LOGIT
 
+    def state(self) -> dict[str, Tensor]:
+        return super().state() | {"mistakes": torch.from_numpy(self._mistakes.table)}
+
     def _learn(self, rng: Generator, settings: Augmentation, is_gentle: bool, progress: float) -> float:
         own, other = rng.spawn(2)
-        second = self._second_thread.submit(self._gradients, self._twin, other, settings, is_gentle)
-        halves = self._gradients(self._module, own, settings, is_gentle), second.result()
-        for value, *gradients in zip(self._parameters, *(half[1] for half in halves), strict=True):
+        second = self._second_thread.submit(self._half, self._twin, other, settings, is_gentle)
+        halves = self._half(self._module, own, settings, is_gentle), second.result()
+        for value, *gradients in zip(self._parameters, *(half.gradients for half in halves), strict=True):
             value.grad = torch.add(*gradients)
         self._descend("dense", progress)
-        return (halves[0][0] + halves[1][0]) / 2
+        for (index, known), loss, place in (mistake for half in halves for mistake in half.worst):
+            self._mistakes.note(index, loss, place, is_revisit=known is not None)
+        return (halves[0].loss + halves[1].loss) / 2
 
     def _sample(self, rng: Generator) -> dict[str, np.ndarray]:
-        return {"dense": np.concatenate([self._views(rng, self._recipe.augmentation, False)[0] for _ in range(4)])}
+        return {"dense": np.concatenate([self._views(rng, self._recipe.gentle, True)[0] for _ in range(4)])}
 
-    def _views(self, rng: Generator, settings: Augmentation, is_gentle: bool) -> tuple[np.ndarray, list[Scene]]:
+    def _views(
+        self, rng: Generator, settings: Augmentation, is_gentle: bool
+    ) -> tuple[np.ndarray, list[_Draw], list[Scene]]:
         """Small views hold more objects for their cost. Larger ones, at the end, look more like whole frames."""
-        network, side = self._recipe.design.network, self._view_side * (1.7 if is_gentle else 1)
+        network, side = self._recipe.design.network, self._view_side * (_GENTLE_GROWTH if is_gentle else 1)
         width, height = min(network.width, whole_cells(side)), min(network.height, whole_cells(side))
         count = max(2, round(self._recipe.step_pixels / 2 / (width * height)))
         canvases = np.empty((count, height, width, 3), np.uint8)
-        drawn = self._draw(count, rng)
-        return canvases, [self._scenes.draw(*own, settings, rng) for own in zip(drawn, canvases, strict=True)]
+        draws: list[_Draw] = [*self._mistakes.draw(rng.binomial(count, self._recipe.revisits * is_gentle), rng)]
+        draws += [(index, None) for index in self._draw(count - len(draws), rng)]
+        scenes = [self._scenes.draw(*own, canvas, settings, rng) for own, canvas in zip(draws, canvases, strict=True)]
+        return canvases, draws, scenes
 
-    def _gradients(
-        self, module: NetworkModule, rng: Generator, settings: Augmentation, is_gentle: bool
-    ) -> tuple[float, Sequence[Tensor]]:
-        pictures, scenes = self._views(rng, settings, is_gentle)
-        output = module.train()(self._pictures(pictures))
-        cells = np.array(views.dense_cells(*output.shape[2:], self._recipe.design.split))  # type: ignore[call-arg]
+    def _half(self, module: NetworkModule, rng: Generator, settings: Augmentation, is_gentle: bool) -> _Half:
+        pictures, draws, scenes = self._views(rng, settings, is_gentle)
+        output = module.train()(self._tensor(pictures))
+        cells = np.array(views.dense_cells(output.shape[2], output.shape[3], self._recipe.design.split))
         x, y = (cells + 0.5) * self._stride
         is_counted = np.ones((len(scenes), len(x)), bool)
         for counted, scene in zip(is_counted, scenes, strict=True):
             for x1, y1, x2, y2 in scene.ignored.tolist():
                 counted &= (x < x1) | (x > x2) | (y < y1) | (y > y2)
-        owners = np.repeat(np.arange(len(scenes)), [len(scene.boxes) for scene in scenes])
-        loss = losses.dense_loss(
+        loss, by_cell = losses.dense_loss(
             output.reshape(len(scenes), -1, len(x)),
             self._floats(cells),
             self._stride,
             self._floats(np.concatenate([scene.boxes for scene in scenes])),
-            *(self._pictures(part) for part in (owners, np.concatenate([own.labels for own in scenes]), is_counted)),
+            self._tensor(np.repeat(np.arange(len(scenes)), [len(scene.boxes) for scene in scenes])),
+            self._tensor(np.concatenate([scene.labels for scene in scenes])),
+            self._tensor(is_counted),
         )
-        return loss.item(), torch.autograd.grad(loss, self._parameters)
+        most, where = (own.tolist() for own in by_cell.max(1))
+        places = [scene.to_frame @ (x[at], y[at], 1) for scene, at in zip(scenes, where, strict=True)]
+        worst = list(zip(draws, most, places, strict=True))
+        return _Half(loss.item(), torch.autograd.grad(loss, self._parameters), worst)

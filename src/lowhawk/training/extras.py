@@ -16,6 +16,7 @@ from lowhawk.training.examples import Example
 from lowhawk.workers import ordered_map, usable_cores
 
 _MOST, _FEWEST = 600, 30
+_LEAST_YIELD = 0.2
 _BACKGROUND_FRAMES = 41
 _SAME_LEVELS, _SAME_SHARE = 15, 0.8
 _MOST_SHARED = 0.12
@@ -31,7 +32,10 @@ class Extra(NamedTuple):
 
 
 def find_extras(examples: Sequence[Example], rng: Generator) -> list[Extra]:
-    """Of objects that stand clear of all others. If there are few it gives none, as they would be learnt by heart."""
+    """Of objects that stand clear of all others.
+
+    If few can be cut out it gives none: those would be learnt by heart, and be unlike the rest.
+    """
     background = _background(examples)
     places = [(own, row) for own in examples for row in _clear_rows(own.objects.xyxy)]
 
@@ -44,7 +48,7 @@ def find_extras(examples: Sequence[Example], rng: Generator) -> list[Extra]:
 
     drawn = [places[at] for at in rng.permutation(len(places))[:_MOST]]
     extras = [own for own in ordered_map(extra, drawn, usable_cores()) if own]
-    return extras if len(extras) >= _FEWEST else []
+    return extras if len(extras) >= max(_FEWEST, _LEAST_YIELD * len(drawn)) else []
 
 
 def find_horizon(examples: Sequence[Example]) -> float | None:

@@ -46,7 +46,7 @@ class FindZoomLearner(Learner):
     def _learn(self, rng: Generator, settings: Augmentation, is_gentle: bool, progress: float) -> float:
         """The finder's loss on this batch, plus the zoom network's on the one before."""
         batch, pictures = self._views(rng, settings, whole=is_gentle)
-        loss, decoys = self._find(batch, self._pictures(pictures), rng)
+        loss, decoys = self._find(batch, self._tensor(pictures), rng)
         zoom_loss = self._settle()
         arguments = batch, decoys, settings.any_target, rng, progress
         self._zoom_step = self._second_thread.submit(self._teach_zoom, *arguments)
@@ -87,7 +87,7 @@ class FindZoomLearner(Learner):
     ) -> float:
         recipe = self._recipe
         crops = draw_crops(batch, recipe.crops // len(batch), any_target, decoys, recipe.design.zoom, rng)
-        values = self.modules["zoom"].train()(self._pictures(crops.pixels)).flatten(1)
+        values = self.modules["zoom"].train()(self._tensor(crops.pixels)).flatten(1)
         loss = losses.zoom_loss(values, self._floats(crops.truth), self._floats(crops.is_target))
         return self._follow("zoom", loss, progress)
 

@@ -74,7 +74,7 @@ class Learner(ABC):
     def start_from(self, weights: Mapping[str, Weights]) -> None:
         """Take the float weights of a model with the same layers."""
         for name, pictures in self._sample(np.random.default_rng(self._seed)).items():
-            self.modules[name].adopt(weights[name], self._pictures(pictures))
+            self.modules[name].adopt(weights[name], self._tensor(pictures))
 
     def state(self) -> dict[str, Tensor]:
         """Every tensor that a checkpoint holds, once the last step has ended. Copying into them restores one."""
@@ -113,5 +113,5 @@ class Learner(ABC):
     def _floats(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self._device, torch.float32)
 
-    def _pictures(self, pixels: np.ndarray) -> Tensor:
-        return torch.from_numpy(pixels).to(self._device)
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).to(self._device)

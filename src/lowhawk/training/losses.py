@@ -85,7 +85,7 @@ def zoom_loss(values: Tensor, truth: Tensor, is_target: Tensor) -> Tensor:
 
 def dense_loss(
     maps: Tensor, cells: Tensor, stride: float, boxes: Tensor, owners: Tensor, labels: Tensor, is_counted: Tensor
-) -> Tensor:
+) -> tuple[Tensor, Tensor]:
     """Cells near an object's centre learn its box, and a score that is high only where that box is good.
 
     The best of them is asked for its IoU, and the rest for less, by their fit, distance and own belief.
@@ -96,6 +96,9 @@ def dense_loss(
         boxes: (n, 4) objects, in the pixels that `stride` is in.
         owners: (n,) the picture that each is in, and `labels` its class.
         is_counted: (batch, places) False where a cell may find an object that has no label.
+
+    Returns:
+        The loss, and each cell's (batch, places) share of it for its scores.
     """
     logits, (batch, _, places) = maps[:, 4:], maps.shape
     centres, sides = (boxes[:, :2] + boxes[:, 2:]) / (2 * stride), (boxes[:, 2:] - boxes[:, :2]) / stride
@@ -118,6 +121,6 @@ def dense_loss(
         wanted.scatter_reduce_(0, slots.flatten(), (merit * iou.amax(1, keepdim=True)).flatten(), "amax")
         wanted = wanted.view(logits.shape)
     misses = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
-    score = (misses * (logits.sigmoid() - wanted) ** 2 * (is_counted[:, None] | (wanted > 0.2))).sum()
+    score = (misses * (logits.sigmoid() - wanted) ** 2 * (is_counted[:, None] | (wanted > 0.2))).sum(1)
     shape = ((1 - fit) * merit / (merit.sum(1, keepdim=True) + _TINY)).sum()
-    return (score + 2 * shape) / max(len(boxes), batch)
+    return (2 * score.sum() + shape) / max(len(boxes), batch), score.detach()

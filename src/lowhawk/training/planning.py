@@ -77,7 +77,7 @@ def fitted(name: str, frames: Iterable[Sized], classes: int, size: Size | None, 
             raise LowhawkError(f"The model to start from has the design of {other}, not {name}. Give another --from.")
         recipe = replace(recipe, design=start.card.design, learning_rate=_TUNING_RATE * recipe.learning_rate)
     if isinstance(recipe, DenseRecipe):
-        recipe = recipe.with_classes(classes)
+        recipe = replace(recipe.with_classes(classes), gentle_share=1.0 if start else recipe.gentle_share)
     if size:
         if any(side % 32 or not 64 <= side <= _LARGEST_SIDE for side in size):
             raise LowhawkError("--size is {}x{}. Give multiples of 32, from 64 to {}.".format(*size, _LARGEST_SIDE))

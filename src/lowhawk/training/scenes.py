@@ -22,17 +22,22 @@ from lowhawk.training.extras import Extra, find_extras, find_horizon
 _LEAST_VISIBLE = 0.4
 _MOST_COVERED = 0.7
 _GREY_SAMPLES = 20
+_PLACE_MARGIN = 24
 _PASTED_AREA = 128**2
 _LEVEL_OCTAVES, _DEPTH_OCTAVES = 0.2, 0.7
 _Place = tuple[int, int, int, int]
 
 
 class Scene(NamedTuple):
-    """What a view holds: (n, 4) boxes with their (n,) classes, and (m, 4) regions in which nothing counts."""
+    """What a view holds: (n, 4) boxes with their (n,) classes, and (m, 4) regions in which nothing counts.
+
+    `to_frame` is the 2x3 map from the view back to its frame.
+    """
 
     boxes: Floats
     labels: Ints
     ignored: Floats
+    to_frame: Floats
 
 
 class Scenes:
@@ -43,21 +48,23 @@ class Scenes:
         self._is_grey = all(_is_grey(own.pixels()) for own in examples[:: -(-len(examples) // _GREY_SAMPLES)])
         self._extras, self._horizon = find_extras(examples, rng), find_horizon(examples)
 
-    def draw(self, index: int, canvas: Pixels, settings: Augmentation, rng: Generator) -> Scene:
-        """Fill `canvas` with a view of an example."""
+    def draw(self, index: int, place: Floats | None, canvas: Pixels, settings: Augmentation, rng: Generator) -> Scene:
+        """Fill `canvas` with a view of an example that holds the point `place`, or else any."""
         example, size = self._examples[index], (canvas.shape[1], len(canvas))
         frame, objects = example.pixels(), example.objects
-        if len(objects) and rng.random() < self._focus:
+        if place is not None:
+            focus = np.concatenate((place - _PLACE_MARGIN, place + _PLACE_MARGIN))
+        elif len(objects) and rng.random() < self._focus:
             focus = objects.xyxy[rng.integers(len(objects))]
         else:
             focus = np.tile(rng.uniform(0, frame.shape[1::-1]), 2)
         camera = random_camera(focus, frame.shape[1::-1], size, settings, rng)
-        views.sample(frame, np.linalg.inv(camera)[:2].tolist(), canvas)
+        views.sample(frame, (to_frame := np.linalg.inv(camera)[:2].astype(float)).tolist(), canvas)
         boxes, labels = move_boxes(objects.xyxy, camera), objects.labels
-        for place, extra in self._crowd(camera, size, settings, rng):
-            if _is_in_front(place, boxes):
-                paste(self._varied(extra.cutout, settings, rng), canvas, place)
-                boxes, labels = np.concatenate((boxes, [place])), np.append(labels, extra.label)
+        for box, extra in self._crowd(camera, size, settings, rng):
+            if _is_in_front(box, boxes):
+                paste(self._varied(extra.cutout, settings, rng), canvas, box)
+                boxes, labels = np.concatenate((boxes, [box])), np.append(labels, extra.label)
         colours = random_colours(settings, rng)
         cv2.transform(canvas, np.tile(colours.mean(0), (3, 1)) if self._is_grey else colours, canvas)
 
@@ -65,7 +72,7 @@ class Scenes:
         visible = box_areas(inside) / box_areas(boxes)
         is_kept = visible >= _LEAST_VISIBLE
         ignored = np.concatenate((inside[~is_kept & (visible > 0)], move_boxes(example.ignored, camera)))
-        return Scene(inside[is_kept], labels[is_kept], ignored)
+        return Scene(inside[is_kept], labels[is_kept], ignored, to_frame)
 
     def _crowd(
         self, camera: Floats, size: tuple[int, int], settings: Augmentation, rng: Generator
