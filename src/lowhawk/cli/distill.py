@@ -36,4 +36,4 @@ def distill(as_json: bool, **given: Any) -> None:
     }
     if summary.labels:
         rows["Labels"] = f"{summary.labels} (model-labelled)"
-    finish(summary, as_json, rows, "Agreement is not accuracy: the student shares the teacher's mistakes.")
+    finish(summary, as_json, rows, "Agreement is not accuracy: it leaves out what the teacher missed or doubted.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -152,7 +153,9 @@ class Job:
         from lowhawk.training.loop import fit
 
         self._progress.update("Preparing", 0, None)
-        recipe, given = course.recipe, (split.training, self.seed, self._device)
+        # A model that is trained further must not be shown the very views that it has had.
+        seed = self.seed + (zlib.crc32(course.start.content) if course.start else 0)
+        recipe, given = course.recipe, (split.training, seed, self._device)
         learner = DenseLearner(recipe, *given) if isinstance(recipe, DenseRecipe) else FindZoomLearner(recipe, *given)
         position = self.earlier.position if self.earlier else Position()
         if self.earlier:
