@@ -16,7 +16,7 @@ from lowhawk.runtime.model_file import Weights
 
 
 def build_graph(network: Network, weights: Weights, *, quantised: bool = False) -> onnx.GraphProto:
-    """The graph from a (1, height, width, 3) uint8 `picture` to a (1, channels, rows, columns) `output`.
+    """The graph from a (1, height, width, 3) uint8 `picture` to its last layer's `output`, with a batch of 1.
 
     A quantised graph is in the quantise-dequantise form, which every runtime reads.
     """
@@ -35,9 +35,13 @@ def build_graph(network: Network, weights: Weights, *, quantised: bool = False) 
         if layer.name in steps:
             result = graph.rounded(result, steps[layer.name])
         graph.values[layer.name] = result
+    if network.channels_last:
+        graph.add("Transpose", result, perm=[0, 2, 3, 1])
     graph.nodes[-1].output[0] = "output"
     picture = helper.make_tensor_value_info("picture", TensorProto.UINT8, (1, network.height, network.width, 3))
-    output = helper.make_tensor_value_info("output", TensorProto.FLOAT, (1, *network.output))
+    channels, *sides = network.output
+    shape = (1, *sides, channels) if network.channels_last else (1, channels, *sides)
+    output = helper.make_tensor_value_info("output", TensorProto.FLOAT, shape)
     return helper.make_graph(graph.nodes, "network", [picture], [output], graph.constants)
 
 

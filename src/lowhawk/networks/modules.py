@@ -159,4 +159,5 @@ class ModuleRunner:
 
     @torch.no_grad()
     def __call__(self, batch: Array) -> Sequence[Array]:
-        return [self._module(torch.from_numpy(batch).to(self._device)).contiguous().cpu().numpy()]
+        output = self._module(torch.from_numpy(batch).to(self._device))
+        return [output.movedim(1, 3 if self._module.network.channels_last else 1).contiguous().cpu().numpy()]

@@ -189,8 +189,8 @@ _MANY = Network(
     layers=(
         Conv("stem", INPUT, 16, kernel=4, stride=4, padding=0),
         Conv("body4", "stem", 16),
-        Conv("down8", "body4", 48, stride=2),
-        Conv("body8", "down8", 48),
+        Conv("down8", "body4", 64, stride=2),
+        Conv("body8", "down8", 64),
         Conv("down16", "body8", 64, stride=2),
         Conv("body16", "down16", 64),
         Conv("down32", "body16", 64, stride=2),
@@ -204,6 +204,7 @@ _MANY = Network(
         Conv("mix8", "merge8", 48),
         _head("mix8", 20),
     ),
+    channels_last=True,
 )
 
 RECIPES: dict[str, Recipe] = {
@@ -220,6 +221,7 @@ RECIPES: dict[str, Recipe] = {
             pasted=2,
             repainting=0.75,
         ),
+        gentle_share=0.3,
         balance=0.3,
     ),
 }

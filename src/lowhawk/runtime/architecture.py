@@ -67,11 +67,17 @@ class Shape(NamedTuple):
 
 
 class Network(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Layers in running order, over a picture of a fixed size. The last layer is the output."""
+    """Layers in running order, over a picture of a fixed size. The last layer is the output.
+
+    Attributes:
+        channels_last: The output is (rows, columns, channels), as runtimes hold it. Putting the channels of a
+            large one first can take as long as all the convolutions.
+    """
 
     width: int
     height: int
     layers: tuple[Layer, ...]
+    channels_last: bool = False
 
     def shapes(self) -> dict[str, Shape]:
         """The output shape of the input and of every layer."""
@@ -136,8 +142,8 @@ class Dense(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="
     """A detector of many objects: every cell of one grid scores each class and guesses a box.
 
     Attributes:
-        network: Gives the four numbers that `views.cell_box` takes and then a logit for each class, each as
-            `split` squared maps.
+        network: Gives, channels last, the four numbers that `views.cell_box` takes and then a logit for each
+            class, each `split` squared times.
         split: Each position of the output stands for this many cells across and down. Small objects
             that stand close then get a cell each, without any layer running at that finer stride.
         overlap: A box is dropped if its IoU with a better one of its class is over this.

@@ -22,19 +22,24 @@ class DensePipeline:
     def __init__(self, design: Dense, runners: Mapping[str, Runner]) -> None:
         self._design, self._run = design, runners["dense"]
         self._canvas = Canvas(design.network.width, design.network.height)
-        self._columns, self._rows = views.dense_cells(*design.network.output[1:], design.split)
-        self._stride = design.stride
+        cells = np.array(views.dense_cells(*design.network.output[1:], design.split))
+        self._cells = cells.reshape(2, design.split**2, -1).transpose(0, 2, 1).reshape(2, -1)  # In the output's order.
+        self._stride, self._parts = design.stride, design.split**2
+        self._values = design.network.output.channels // self._parts
+        self._box_offsets = self._parts * np.arange(4)[:, None]
+        self._is_logit = np.tile(np.arange(self._values).repeat(self._parts) >= 4, cells.shape[1] // self._parts)
 
     def __call__(self, frame: Pixels, min_score: float) -> Boxes:
         place = self._canvas.place_for(frame)
         resize(frame, place.shape[1], len(place), place)
-        maps = self._run(self._canvas.batch)[0].reshape(-1, len(self._rows))
-        logits, sharpness = maps[4:].ravel(), self._design.sharpness
+        output, sharpness = self._run(self._canvas.batch)[0].ravel(), self._design.sharpness
         least = math.log(min_score / (1 - min_score)) / sharpness if min_score < 1 else math.inf
-        if not len(found := best_rows(np.flatnonzero(logits >= least), logits)):
+        if not len(found := best_rows(np.flatnonzero((output >= least) & self._is_logit), output)):
             return Boxes()
-        labels, cells = np.divmod(found, len(self._rows))
-        values = np.minimum(maps[:4, cells], views.LARGEST_VALUE)
-        corners = np.array(views.cell_box(self._columns[cells], self._rows[cells], self._stride, *values)).T
-        scores = 1 / (1 + np.exp(-sharpness * logits[found].astype(np.float64)))
-        return suppress(self._canvas.to_frame(corners), scores, labels, self._design.overlap)
+        rows, part = np.divmod(found, self._parts)
+        position, value = np.divmod(rows, self._values)
+        columns, rows = self._cells[:, position * self._parts + part]
+        values = np.minimum(output[found - value * self._parts + self._box_offsets], views.LARGEST_VALUE)
+        corners = np.array(views.cell_box(columns, rows, self._stride, *values)).T
+        scores = 1 / (1 + np.exp(-sharpness * output[found].astype(np.float64)))
+        return suppress(self._canvas.to_frame(corners), scores, value - 4, self._design.overlap)

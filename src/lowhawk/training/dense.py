@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from numpy.random import Generator
 from torch import Tensor
 
@@ -23,6 +24,7 @@ from lowhawk.training.scenes import Scene, Scenes
 
 _SMALLEST_VIEW, _GENTLE_GROWTH = 128, 1.7
 _CROWDING = 0.5
+_FEW_FRAMES, _LEAST_DECAY = 400, 0.2
 _FIRST_LOGIT = -4.6
 
 
@@ -44,7 +46,9 @@ class DenseLearner(Learner):
     _recipe: DenseRecipe
 
     def __init__(self, recipe: DenseRecipe, examples: Sequence[Example], seed: int, device: torch.device) -> None:
-        super().__init__(recipe, examples, seed, device)
+        # Decay makes the weights forget in a fixed number of steps, which must be enough to see all the frames.
+        decay = recipe.weight_decay * min(1, max(_FEW_FRAMES / len(examples), _LEAST_DECAY))
+        super().__init__(replace(recipe, weight_decay=decay), examples, seed, device)
         # A view holds only some of a frame's objects, so crowded frames are drawn more often.
         counts = np.array([len(example.objects) for example in examples])
         shares = np.diff(self._cumulative_shares, prepend=0) * (counts + 2.0) ** _CROWDING
