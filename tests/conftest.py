@@ -152,3 +152,15 @@ def pets(real_data):
     (clip,) = read_dataset(real_data / "pets09" / "video.avi")
     frames = list(itertools.islice(labelled_frames(clip), 10, 70, 10))
     return [frame.load() for frame in frames], [lowhawk.Boxes(clip.frames[frame.number].corners) for frame in frames]
+
+
+@pytest.fixture
+def watch(tmp_path, monkeypatch):
+    """Watches the text of a MOT file with the text of a scene, at 10 FPS, in a scratch folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(scene, rows, **options):
+        write(tmp_path, {"scene.toml": scene, "boxes.txt": rows})
+        return lowhawk.watch(**{"scene": "scene.toml", "detections": "boxes.txt", "fps": 10} | options)
+
+    return run

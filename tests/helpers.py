@@ -1,4 +1,6 @@
 import json
+import socket
+import time
 from fractions import Fraction
 
 import av
@@ -119,3 +121,27 @@ COCO_FIGURES = "ap ap50 ap75 ap_small ap_medium ap_large ar_1 ar_10 ar_100 ar_sm
 def figures(score):
     """COCO's 12, with its -1 for the undefined."""
     return [-1 if getattr(score, name) is None else getattr(score, name) for name in COCO_FIGURES]
+
+
+def mot(*walks, ids=False, size=(40, 80)):
+    """MOT rows for walks, each a place of the feet for every frame, or None where they are not seen."""
+    return "".join(
+        f"{frame},{number if ids else -1},{at[0] - size[0] / 2 + 1},{at[1] - size[1] + 1},{size[0]},{size[1]},0.9\n"
+        for number, walk in enumerate(walks, 1)
+        for frame, at in enumerate(walk, 1)
+        if at
+    )
+
+
+def free_port():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
+
+
+def eventually(check, seconds=40):
+    deadline = time.monotonic() + seconds
+    while not (outcome := check()):
+        assert time.monotonic() < deadline, "it never came about"
+        time.sleep(0.05)
+    return outcome

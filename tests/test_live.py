@@ -19,7 +19,7 @@ import numpy as np
 import pytest
 import simplejpeg
 from conftest import lacking
-from helpers import film
+from helpers import film, free_port
 
 import lowhawk
 from lowhawk.errors import without_secrets
@@ -48,9 +48,7 @@ class Camera:
     def __init__(self, folder, scene):
         if not (program := shutil.which("mediamtx")):
             lacking("needs mediamtx on the PATH, such as conda-forge's")
-        with socket.socket() as free:
-            free.bind(("127.0.0.1", 0))
-            self.port = free.getsockname()[1]
+        self.port = free_port()
         others = "\n".join(f"{name}: no" for name in ("rtmp", "hls", "webrtc", "srt"))
         (settings := folder / "server.yml").write_text(
             CONFIGURATION.format(port=self.port, others=others, password=PASSWORD)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from lowhawk.measure.bench import bench
     from lowhawk.measure.record import read_run
     from lowhawk.objects import Objects
+    from lowhawk.people.totals import events
+    from lowhawk.people.watch import watch
     from lowhawk.progress import Progress
     from lowhawk.runtime.detect import detect
     from lowhawk.runtime.detector import Detector
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from lowhawk.runtime.model_file import read_model
     from lowhawk.runtime.streaming import Result
     from lowhawk.tour import demo
+    from lowhawk.tracking.tracker import Tracker
     from lowhawk.training.run import train
 
 __version__ = "0.1.0"
@@ -42,6 +45,7 @@ __all__ = [
     "Objects",
     "Progress",
     "Result",
+    "Tracker",
     "average_precision",
     "bench",
     "check_entry",
@@ -51,12 +55,14 @@ __all__ = [
     "distill",
     "doctor",
     "evaluate",
+    "events",
     "profile",
     "rank",
     "read_model",
     "read_run",
     "split",
     "train",
+    "watch",
 ]
 
 # Each name is imported on first use, so that a command pays only for the libraries that it needs.
@@ -70,6 +76,7 @@ _HOMES = {
     "Objects": "objects",
     "Progress": "progress",
     "Result": "runtime.streaming",
+    "Tracker": "tracking.tracker",
     "average_precision": "evaluation.arrays",
     "bench": "measure.bench",
     "check_entry": "contest.check",
@@ -79,12 +86,14 @@ _HOMES = {
     "distill": "distilling.run",
     "doctor": "checkup",
     "evaluate": "evaluation.evaluate",
+    "events": "people.totals",
     "profile": "analysis.profile",
     "rank": "contest.rank",
     "read_model": "runtime.model_file",
     "read_run": "measure.record",
     "split": "analysis.split",
     "train": "training.run",
+    "watch": "people.watch",
 }
 
 

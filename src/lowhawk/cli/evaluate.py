@@ -15,7 +15,7 @@ from lowhawk.cli.progress import ConsoleProgress
 @command(help=f"Score results against labels.\n\nTRUTH and RESULTS are each a file or folder of {FORMATS}.")
 @argument("truth", type=PATH)
 @argument("results", type=PATH)
-@option("--protocol", help="coco, voc, voc07, dac or semantic.  [default: coco, or dac for one-target contest labels]")
+@option("--protocol", help="coco, voc, voc07, dac, mot or semantic.  [default: coco, or dac for one-target labels]")
 @option("--iou", type=float, help="One IoU threshold in place of the protocol's.")
 @option("--min-score", type=float, help="Leave out boxes that score less, from AP too.")
 @option("--max-detections", type=int, help="For each picture and class.  [default: coco's 100, or more in crowds]")
@@ -47,8 +47,6 @@ def evaluate(as_json: bool, **given: Any) -> None:
     from lowhawk.evaluation.tables import resampling_remark, settings, tables
 
     remarks = [f"First: {given['results']}. Second: {given['compare']}."] if given["compare"] else []
-    remarks += [
-        resampling_remark(score),
-        *written(given["report"], given["csv"], given["curves"]),
-    ]
+    remarks += [resampling_remark(score)] * (score.protocol != "mot")
+    remarks += written(given["report"], given["csv"], given["curves"])
     print_tables(f"Scored by the {settings(score)}.", tables(score), *remarks)

@@ -81,13 +81,16 @@ model = several(
     ),
     click.option("--names", help="For such a file: its classes, one to a line or as a data.yaml, or coco."),
 )
-running = several(
-    click.option("--lock/--no-lock", default=None, help="Follow one target from frame to frame.  [default: in video]"),
+detecting = several(
     click.option("--motion-gate", is_flag=True, help="For a fixed camera: don't run the model while nothing moves."),
     model,
     _backend,
     click.option("--precision", default="auto", help="int8, float, or auto for the faster here."),
     _threads,
+)
+running = several(
+    click.option("--lock/--no-lock", default=None, help="Follow one target from frame to frame.  [default: in video]"),
+    detecting,
 )
 training = several(
     click.option("--out", type=PATH, required=True, help="The .onnx file to write."),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import io
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -12,9 +13,12 @@ import numpy as np
 
 from lowhawk.boxes import Floats
 from lowhawk.errors import LowhawkError
-from lowhawk.files import read_bytes
+from lowhawk.files import open_within, read_bytes
 
 MAX_FILE_MB = 200
+Piece = tuple[int, list[str]]
+"""The number of a first line, and that line with some that follow."""
+_PIECE_BYTES = 1 << 18
 _THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPS = r"(?<![\d.,])[1-9]\d{0,2}(%s\d{3})+(?!\d)"
@@ -33,16 +37,28 @@ def read_text(path: Path) -> str:
     return text
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+def read_pieces(path: Path, limit_mb: int) -> Iterator[Piece]:
+    """A long file's lines, some thousands at a time."""
+    first = 1
+    with open_within(path, limit_mb) as file, io.TextIOWrapper(file, "utf-8-sig", "replace") as text:
+        while lines := text.readlines(_PIECE_BYTES):
+            if "\0" in (whole := "".join(lines)) or "\ufffd" in whole:
+                raise LowhawkError(f"{path}: is not UTF-8 text. Save it as UTF-8.")
+            yield first, (lines := whole.splitlines())
+            first += len(lines)
+
+
+def read_lines(path: Path, piece: Piece | None = None) -> Iterator[tuple[int, str]]:
     """Each line and its number, without blank lines, comments and a spreadsheet's `sep=` line."""
-    for line_number, line in enumerate(read_text(path).splitlines(), 1):
+    first, lines = piece or (1, read_text(path).splitlines())
+    for line_number, line in enumerate(lines, first):
         if (bare := line.strip()).strip(',;\t" \x1a') and not bare.startswith(("#", "sep=")):
             yield line_number, line
 
 
-def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+def read_rows(path: Path, piece: Piece | None = None) -> Iterator[tuple[int, list[str]]]:
     """Each line's number and cells, parted by semicolons, tabs, bars, commas or spaces."""
-    for line_number, line in read_lines(path):
+    for line_number, line in read_lines(path, piece):
         bare = (_QUOTED.sub("x", line) if '"' in line else line).strip()
         delimiter = ";" if ";" in bare else "\t" if "\t" in bare else "|" if "|" in bare else ","
         if delimiter == "," and ("," not in bare or _SPACED_DECIMAL_COMMAS.fullmatch(bare)):

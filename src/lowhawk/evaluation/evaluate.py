@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from lowhawk.metrics.ap import ApScore
     from lowhawk.metrics.dac import DacScore
     from lowhawk.metrics.semantic import SemanticScore
+    from lowhawk.metrics.tracking import MotScore
 
 
 def evaluate(
@@ -51,12 +52,12 @@ def evaluate(
     csv: PathLike | None = None,
     curves: PathLike | None = None,
     progress: Progress = SILENT,
-) -> ApScore | DacScore | SemanticScore:
+) -> ApScore | DacScore | MotScore | SemanticScore:
     """Score results against labels, each a file or folder in any format that lowhawk reads.
 
     Args:
-        protocol: coco, voc or voc07 give an `ApScore`, dac a `DacScore` and semantic a `SemanticScore`.
-            By default it is coco, or dac for XML or MOT labels with one target in each frame.
+        protocol: coco, voc or voc07 give an `ApScore`, dac a `DacScore`, mot a `MotScore` and semantic a
+            `SemanticScore`. By default it is coco, or dac for XML or MOT labels with one target in each frame.
         iou: One threshold in place of the protocol's.
         min_score: Boxes that score less are left out of everything.
         max_detections: How many count in each picture and class.

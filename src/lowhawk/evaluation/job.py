@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from lowhawk.data.formats.coco_json import Content
 from lowhawk.data.formats.text import TextLayout
+from lowhawk.data.labels import Labels
 from lowhawk.data.reading import Reading, read_labels
 from lowhawk.data.splits import groups_of
 from lowhawk.data.targets import is_one_target, targets_only
@@ -26,17 +27,24 @@ from lowhawk.metrics.rules import AP_PROTOCOLS, Rules
 
 if TYPE_CHECKING:
     from lowhawk.metrics.semantic import SemanticScore, SemanticScoring
+    from lowhawk.metrics.tracking import MotScore
 
 Options = SimpleNamespace
 """The arguments of `evaluate`, by name."""
 Parsed = Sequence[Callable[[], Content] | None]
 
-PROTOCOLS = (*AP_PROTOCOLS, "dac", "semantic")
+PROTOCOLS = (*AP_PROTOCOLS, "dac", "mot", "semantic")
 _FOR_AP = ("iou", "max_detections", "difficult", "threshold", "want_precision", "want_recall", "curves")
-_UNUSED = {"dac": (*_FOR_AP, "csv"), "semantic": (*_FOR_AP, "min_score", "pixels", "split")}
+_UNUSED = {
+    "dac": (*_FOR_AP, "csv"),
+    "mot": (*_FOR_AP[1:], "csv", "pixels", "compare", "bootstrap", "groups"),
+    "semantic": (*_FOR_AP, "min_score", "pixels", "split"),
+}
 
 
-def run(truth: Path, results: Sequence[Path], parsed: Parsed, options: Options) -> ApScore | DacScore | SemanticScore:
+def run(
+    truth: Path, results: Sequence[Path], parsed: Parsed, options: Options
+) -> ApScore | DacScore | MotScore | SemanticScore:
     protocol, progress = options.protocol, options.progress
     if protocol is not None:
         check_choice("--protocol", protocol, PROTOCOLS)
@@ -47,6 +55,8 @@ def run(truth: Path, results: Sequence[Path], parsed: Parsed, options: Options) 
     )
     _check_outputs([truth, *results], options)
 
+    if protocol == "mot":
+        return _score_tracks(truth, results, parsed, options)
     scorings: Sequence[ApScoring | DacScoring | SemanticScoring]
     if protocol == "semantic" or (not protocol and options.masks and all(f.is_media for f in list_files(results[0]))):
         from lowhawk.evaluation.label_pictures import read_label_pictures
@@ -84,36 +94,70 @@ def _score_boxes(
 ) -> tuple[Inputs, Sequence[ApScoring | DacScoring]]:
     choices = options.threshold, options.want_precision, options.want_recall
     goal, least = Goal(*choices), Goal(options.min_score)
-    names, masks = optional_path(options.names), options.masks
-    layout = TextLayout(options.box_format, score_column=options.score_column)
-    truth_layout = TextLayout(options.truth_box_format or options.box_format, bool(options.truth_box_format))
-    split = None if options.split is None else str(options.split)
-    labels = read_labels(truth, Reading(True, names, truth_layout, masks, optional_path(options.images), split))
-
-    layout, rules = layout.with_keypoints(labels.keypoints), None
-    if (protocol := options.protocol or ("dac" if not masks and is_one_target(labels.selected()) else "coco")) == "dac":
+    labels, rules = _read_truth(truth, options), None
+    protocol = options.protocol or ("dac" if not options.masks and is_one_target(labels.selected()) else "coco")
+    if protocol == "dac":
         _refuse_unused("dac", options)
     else:
         rules = Rules.of(protocol, options.iou, options.pixels, options.difficult, options.max_detections)
-    inputs = prepare(
-        labels,
-        [
-            read_labels(path, Reading(False, names, layout, masks, parsed=own))
-            for path, own in zip(results, parsed, strict=True)
-        ],
-        ClassChoice(options.classes, options.ignore_classes, options.rename or {}, are_compared=rules is not None),
-        min_score=options.min_score,
-        image_size=options.image_size,
-        masks=masks,
-        needs_pixels=(rules.pixels if rules else options.pixels) == "inclusive",
-        must_be_whole=split is None,
-    )
+    pixels = rules.pixels if rules else options.pixels
+    inputs = _read_results(labels, results, parsed, options, pixels, compares_classes=rules is not None)
     pictures, classes = len(inputs.truth.pictures), list(map(str, inputs.truth.classes))
     if rules is None:
         targets = targets_only(inputs.truth).objects
         return inputs, [DacScoring(targets, found.objects, pictures, options.pixels) for found in inputs.results]
     matches = (match(inputs.truth.objects, found.objects, rules, pictures, len(classes)) for found in inputs.results)
     return inputs, [ApScoring(own, classes, least if goal == Goal() else goal) for own in matches]
+
+
+def _score_tracks(truth: Path, results: Sequence[Path], parsed: Parsed, options: Options) -> MotScore:
+    from lowhawk.evaluation.tables import settings, tables
+    from lowhawk.evaluation.tracks import score_mot
+
+    _refuse_unused("mot", options)
+    inputs = _read_results(_read_truth(truth, options), results, parsed, options, None, compares_classes=True)
+    score = score_mot(inputs, options.iou)
+    for note in score.notes:
+        options.progress.note(note)
+    if options.report:
+        from lowhawk.pages.page import TABLES, without_folders, write_page
+
+        notes = [without_folders(note, [truth, *results]) for note in score.notes]
+        parts = {"lead": f"Scored by the {settings(score)}.", "notes": notes, "tables": tables(score)}
+        write_page(Path(options.report), TABLES, title=f"Tracks of {results[0].name}", **parts)
+    return score
+
+
+def _read_truth(truth: Path, options: Options) -> Labels:
+    layout = TextLayout(options.truth_box_format or options.box_format, bool(options.truth_box_format))
+    names, images = optional_path(options.names), optional_path(options.images)
+    split = None if options.split is None else str(options.split)
+    return read_labels(truth, Reading(True, names, layout, options.masks, images, split))
+
+
+def _read_results(
+    truth: Labels,
+    results: Sequence[Path],
+    parsed: Parsed,
+    options: Options,
+    pixels: str | None,
+    *,
+    compares_classes: bool,
+) -> Inputs:
+    layout = TextLayout(options.box_format, score_column=options.score_column).with_keypoints(truth.keypoints)
+    return prepare(
+        truth,
+        [
+            read_labels(path, Reading(False, optional_path(options.names), layout, options.masks, parsed=own))
+            for path, own in zip(results, parsed, strict=True)
+        ],
+        ClassChoice(options.classes, options.ignore_classes, options.rename or {}, compares_classes),
+        min_score=options.min_score,
+        image_size=options.image_size,
+        masks=options.masks,
+        needs_pixels=pixels == "inclusive",
+        must_be_whole=options.split is None,
+    )
 
 
 def _check_outputs(inputs: list[Path], options: Options) -> None:
@@ -127,7 +171,7 @@ def _check_outputs(inputs: list[Path], options: Options) -> None:
 
 def _refuse_unused(protocol: str, options: Options) -> None:
     given = [name for name in _UNUSED[protocol] if getattr(options, name) is not None]
-    if given := given + ["masks"] * (options.masks and protocol == "dac"):
+    if given := given + ["masks"] * (options.masks and protocol != "semantic"):
         raise LowhawkError(
             f"--{given[0].replace('_', '-')} has no meaning under the {protocol} protocol. "
             "Leave it out, or choose another --protocol."

@@ -13,6 +13,7 @@ from lowhawk.pages.table import Table, figure, span
 
 if TYPE_CHECKING:
     from lowhawk.metrics.operating import OperatingPoint
+    from lowhawk.metrics.tracking import MotScore
 
 LABELS = {
     "ap": "AP",
@@ -27,6 +28,13 @@ LABELS = {
     "iou": "Mean IoU",
     "hit_rate": "Hit rate",
     "pixel_accuracy": "Pixel accuracy",
+    "hota": "HOTA",
+    "det_a": "DetA",
+    "ass_a": "AssA",
+    "loc_a": "LocA",
+    "mota": "MOTA",
+    "motp": "MOTP",
+    "idf1": "IDF1",
 }
 
 
@@ -39,6 +47,8 @@ def settings(score: Any) -> str:
     """The protocol and what it was run with."""
     if isinstance(score, DacScore):
         return f"dac protocol, {score.pixels} pixels"
+    if score.protocol == "mot":
+        return f"mot protocol, IoU {score.iou:g} for all but HOTA"
     if not isinstance(score, ApScore):
         return f"semantic protocol, {score.pictures:,} pictures"
     low, high = score.iou_thresholds[0], score.iou_thresholds[-1]
@@ -56,6 +66,8 @@ def tables(score: Any) -> Iterator[Table]:
         missed = f", of which {score.missed:,} had no box and count as 0" * (score.missed > 0)
         remark = f"{score.frames:,} frames{missed}. A hit has an IoU of 0.5 or more."
         yield _figures("Accuracy", score, score, ("iou", "hit_rate"), remark=remark)
+    elif score.protocol == "mot":
+        yield from _mot_tables(score)
     else:
         yield _figures("Accuracy", score, score, ("iou", "pixel_accuracy"))
         yield _classes(score, ["IoU"], {name: [figure(iou)] for name, iou in score.classes.items()}, 2)
@@ -138,6 +150,18 @@ def _operating_tables(score: ApScore, point: OperatingPoint) -> Iterator[Table]:
     yield Table(
         "Errors at that score", [], [[name, f"{count:,}", f"{count / total:.0%}"] for name, count in counts.items()]
     )
+
+
+def _mot_tables(score: MotScore) -> Iterator[Table]:
+    main = "hota", "mota", "idf1"
+    remark = f"{score.true_tracks:,} true tracks, and {score.tracks:,} found."
+    yield _figures("Accuracy", score, score, (*main, "det_a", "ass_a", "loc_a", "motp"), remark=remark)
+    counts = {"TP": score.tp, "FP": score.fp, "FN": score.fn, "Identity switches": score.id_switches}
+    for name in ("fragmentations", "mostly_tracked", "partly_tracked", "mostly_lost"):
+        counts[name.replace("_", " ").capitalize()] = getattr(score, name)
+    yield Table("Counts", [], [[name, f"{count:,}"] for name, count in counts.items()])
+    if rows := [[video, *(figure(getattr(own, name)) for name in main)] for video, own in score.videos.items()]:
+        yield Table("Videos", ["", *map(LABELS.__getitem__, main)], rows)
 
 
 def _comparison(score: Score) -> Table:

@@ -16,7 +16,7 @@ from lowhawk.media.listing import DRAWN_SUFFIX, FILMED_SUFFIX
 from lowhawk.media.pictures import Pixels
 
 _LONGEST_NAME_BYTES = 240
-_COLOURS = ((255, 230, 0), (60, 220, 255), (255, 130, 220), (120, 255, 110), (255, 160, 60), (200, 180, 255))
+COLOURS = ((255, 230, 0), (60, 220, 255), (255, 130, 220), (120, 255, 110), (255, 160, 60), (200, 180, 255))
 _BLACK = (0, 0, 0)
 _FEW = 6
 
@@ -30,19 +30,25 @@ def draw_boxes(picture: Pixels, boxes: Boxes, classes: Sequence[str] = ()) -> Pi
     weight = max(1, round(max(picture.shape[:2]) / 640))
     rows = zip(boxes.xyxy.round().astype(int).tolist(), boxes.scores.tolist(), boxes.labels.tolist(), strict=True)
     for (x1, y1, x2, y2), score, label in reversed(list(rows)):
-        own = _COLOURS[label % len(_COLOURS)]
+        own = COLOURS[label % len(COLOURS)]
         for gap, colour in ((2 * weight, _BLACK), (weight, own)):
             cv2.rectangle(canvas, (x1 - gap, y1 - gap), (x2 + gap - 1, y2 + gap - 1), colour, weight)
         if len(boxes) > _FEW and x2 - x1 < 20 * weight:
             continue
         is_named = classes and (len(boxes) <= _FEW or x2 - x1 > 40 * weight)
-        text, size = f"{classes[label] if is_named else ''} {score:.2f}".strip(), 0.4 * weight
-        (width, height), _ = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, size, weight)
-        left = max(0, min(x1 - 2 * weight, picture.shape[1] - width))
-        base = y1 - 5 * weight if y1 > height + 7 * weight else y2 + height + 4 * weight
-        cv2.rectangle(canvas, (left, base - height - weight), (left + width, base + 2 * weight), own, cv2.FILLED)
-        cv2.putText(canvas, text, (left, base), cv2.FONT_HERSHEY_SIMPLEX, size, _BLACK, weight, cv2.LINE_AA)
+        base = y1 - 5 * weight if y1 > 17 * weight else y2 + 14 * weight
+        write_label(
+            canvas, f"{classes[label] if is_named else ''} {score:.2f}".strip(), x1 - 2 * weight, base, own, weight
+        )
     return canvas
+
+
+def write_label(canvas: Pixels, text: str, left: int, base: int, colour: tuple[int, int, int], weight: int) -> None:
+    """Black text on a patch of colour, moved inside the picture if need be."""
+    (width, height), _ = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.4 * weight, weight)
+    left, base = max(0, min(left, canvas.shape[1] - width)), max(height, min(base, len(canvas) - 3 * weight))
+    cv2.rectangle(canvas, (left, base - height - weight), (left + width, base + 2 * weight), colour, cv2.FILLED)
+    cv2.putText(canvas, text, (left, base), cv2.FONT_HERSHEY_SIMPLEX, 0.4 * weight, _BLACK, weight, cv2.LINE_AA)
 
 
 def drawn_name(file_name: str, *, is_video: bool) -> str:

@@ -29,10 +29,12 @@ class Feed:
     """The frames at an address. Use it as a context manager.
 
     A file on a web server gives every frame, and ends. Anything else `is_live`: a thread decodes it as it
-    comes and keeps only the newest frame, and connects again whenever it is lost.
+    comes and keeps only the newest frame, and connects again whenever it is lost. `most_fps` limits how many
+    of its frames are given.
     """
 
-    def __init__(self, address: Address, progress: Progress) -> None:
+    def __init__(self, address: Address, progress: Progress, most_fps: float | None = None) -> None:
+        self._least_step = 1 / most_fps if most_fps else 0.0
         self._address, self._progress, self._file = address, progress, NamedFile(Path(), address.name)
         try:
             self._container = self._open()
@@ -57,7 +59,7 @@ class Feed:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._close()
+        self.end()
         if self.is_live:
             self._reader.join(1)  # One that waits on a silent peer ends by itself, at its time limit.
         else:
@@ -67,7 +69,7 @@ class Feed:
         if not self.is_live:
             yield from video_frames(self._file, whole_video(self._container, self._address.name))
             return
-        given = 0
+        given, due, passed = 0, 0.0, 0
         while True:
             with self._news:
                 self._news.wait_for(lambda: self._newest or self._closed.is_set())
@@ -76,7 +78,11 @@ class Feed:
                 raise self._failure
             if not frame or not frame.number or self._closed.is_set():
                 return
-            frame.dropped, given = frame.number - given - 1, frame.number
+            if (frame.time or 0) < due - 0.1 * self._least_step:
+                passed += 1
+                continue
+            due = max(due, (frame.time or 0) - self._least_step / 2) + self._least_step
+            frame.dropped, given, passed = frame.number - given - 1 - passed, frame.number, 0
             yield frame
 
     def _open(self) -> InputContainer:
@@ -90,7 +96,8 @@ class Feed:
             metadata_errors="replace",
         )
 
-    def _close(self) -> None:
+    def end(self) -> None:
+        """Any thread may call this, to end a live feed's frames."""
         with self._news:
             self._closed.set()
             self._news.notify_all()
@@ -115,7 +122,7 @@ class Feed:
                 self._closed.wait(wait)
         except Exception as error:
             self._failure = error
-            self._close()
+            self.end()
 
     def _read(self, container: InputContainer, *, is_again: bool) -> None:
         track, clock, kind = picture_track(container, self._address.name), Clock(), container.format.name

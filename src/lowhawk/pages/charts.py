@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -112,3 +112,22 @@ class Heat(NamedTuple):
     headings: Sequence[str]
     counts: Sequence[int]
     rows: Sequence[tuple[str, Sequence[float | None]]]
+
+
+class Timeline(NamedTuple):
+    """Bars side by side for each step of time. None is a gap. A tick is at a step's start."""
+
+    title: str
+    series: Mapping[str, Sequence[float | None]]
+    ticks: Sequence[tuple[int, str]]
+    top: int
+
+    @classmethod
+    def of(cls, title: str, series: Mapping[str, Iterable[float]], ticks: Sequence[tuple[int, str]]) -> Timeline:
+        """NaN is a gap."""
+        known = {
+            name: [None if math.isnan(own) else round(float(own), 2) for own in values]
+            for name, values in series.items()
+        }
+        most = max(own or 0 for values in known.values() for own in values)
+        return cls(title, known, ticks, 2 * max(1, math.ceil(most / 2)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Sequence
@@ -13,19 +14,30 @@ import jinja2
 from lowhawk import __version__
 from lowhawk.files import write_bytes
 
+TABLES = Path(__file__).with_name("tables.html")
+"""A page of `lead`, `notes` and `tables`."""
+
 
 def write_page(path: Path, template: Path, *, title: str, **values: Any) -> None:
-    """`template` extends page.html, and can import the macros of parts.html."""
+    write_bytes(path, render(template, title=title, **values).encode(errors="backslashreplace"))
+
+
+def render(template: Path, **values: Any) -> str:
+    """`template` may extend page.html, and import the macros of parts.html and charts.html."""
+    return _environment(template.parent).get_template(template.name).render(version=__version__, **values)
+
+
+@functools.cache
+def _environment(folder: Path) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([template.parent, Path(__file__).parent]),
+        loader=jinja2.FileSystemLoader([folder, Path(__file__).parent]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    page = environment.get_template(template.name).render(title=title, version=__version__, **values)
-    write_bytes(path, page.encode(errors="backslashreplace"))
+    return environment
 
 
 def without_folders(message: str, paths: Sequence[Path]) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -82,17 +81,18 @@ class Stream:
         self._gate = MotionGate(None if detector.tile else detector.input_size) if motion_gate else None
 
     def run(self, source: Source, progress: Progress) -> Iterator[Result]:
+        """`source` may also be a `Feed` that the caller has opened."""
         threads, is_large = self._detector.threads, self._detector.is_large
-        queued = functools.partial(ordered_map, self._work, threads=threads, is_slow=is_large)
-        if not (address := address_of(source)):
-            yield from self._in_order(queued(self._jobs(frames(source))))
-            return
-        from lowhawk.media.live import Feed
+        if address := address_of(source):
+            from lowhawk.media.live import Feed
 
-        with Feed(address, progress) as feed:
+            with Feed(address, progress) as feed:
+                yield from self.run(feed, progress)
+        elif getattr(source, "is_live", False):
             # A live frame is taken only when the model is free for it, as it would grow old in a queue.
-            jobs, at_once = self._jobs(feed), 1 if is_large else threads
-            yield from self._in_order(prompt_map(self._work, jobs, at_once) if feed.is_live else queued(jobs))
+            yield from self._in_order(prompt_map(self._work, self._jobs(frames(source)), 1 if is_large else threads))
+        else:
+            yield from self._in_order(ordered_map(self._work, self._jobs(frames(source)), threads, is_slow=is_large))
 
     def _jobs(self, given: Iterable[Frame]) -> Iterator[_Job]:
         last = Frame(None, number=-1)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from lowhawk.boxes import Floats
-from lowhawk.data.cells import numbers, parse_number, plain_table, read_rows, read_text
+from lowhawk.data.cells import Piece, numbers, parse_number, plain_table, read_rows, read_text
 from lowhawk.data.class_names import names_file, read_names
 from lowhawk.data.labels import Category, Labels, Picture, counted, numbered
 from lowhawk.data.names import safe_stem
@@ -24,8 +24,9 @@ _HEADER = re.compile(r"frame\w* \w*id (bb_)?(left|x1?) (bb_)?(top|y1?) (bb_)?w(i
 _LAYOUT = "Each row must start with frame, id, left, top, width, height."
 _MOST_CLASSES = 200
 _DISTRACTORS = (2, 7, 8, 12)  # A person on a vehicle, a still person, a look-alike and a reflection.
-_FIRST_PIXEL = 1
+FIRST_PIXEL = 1
 _ROW = "%d,%d,%.12g,%.12g,%.12g,%.12g,%.12g,%d"
+_TRACK_ROW = "%d,%d,%.2f,%.2f,%.2f,%.2f,%.3f,-1,-1,-1\n"
 
 
 def read_mot(path: Path, video: str, *, is_truth: bool | None) -> Labels:
@@ -33,18 +34,12 @@ def read_mot(path: Path, video: str, *, is_truth: bool | None) -> Labels:
 
     If `is_truth` is None, the values tell.
     """
-    table, lines, has_scores, width = _table(path)
+    table, lines, has_scores, width = read_table(path, (1, read_text(path).rstrip().splitlines()))
 
     def place(row: int) -> str:
         return f"{path}, line {lines[row]}"
 
     frames, tracks, sevenths, labels = table[:, 0], table[:, 1], table[:, 6], table[:, 7]
-    if len(table) and width >= 8 and (table[:, 4] == (table[:, 4] > 0)).all():
-        raise LowhawkError(f"{path}: every fifth value is 0 or 1, as in VisDrone's picture labels. Convert them first.")
-    for at in np.flatnonzero((frames < 1) | (frames > MAX_FRAMES) | (frames % 1 > 0))[:1].tolist():
-        check_frame(frames[at], place(at))
-    for at in np.flatnonzero((tracks % 1 > 0) | (abs(tracks) > 2**53))[:1].tolist():
-        raise LowhawkError(f"{place(at)}: id is {tracks[at]:g}. {_LAYOUT}")
     # The eighth value is a class in MOT16's layout and VisDrone's. In MOT15's it is -1, or a place on the ground.
     if width < 9 or (labels % 1).any() or not 0 <= labels.min() <= labels.max() < _MOST_CLASSES:
         labels = np.full(len(labels), -1)
@@ -57,7 +52,7 @@ def read_mot(path: Path, video: str, *, is_truth: bool | None) -> Labels:
     classes, numbers_ = _classes(path, labels, is_flagged)
     is_distractor = is_flagged & np.isin(labels, _DISTRACTORS) & (classes == [Category()] and width == 9)
     objects = Objects.of(
-        xywh=table[:, 2:6] - (_FIRST_PIXEL, _FIRST_PIXEL, 0, 0),
+        xywh=table[:, 2:6] - (FIRST_PIXEL, FIRST_PIXEL, 0, 0),
         pictures=frames - 1,
         labels=numbers_,
         scores=None if is_truth else sevenths,
@@ -79,13 +74,25 @@ def read_sequences(files: Mapping[str, Path], *, is_truth: bool | None) -> list[
     return parts
 
 
-def _table(path: Path) -> tuple[Floats, Sequence[int], bool, int]:
+def read_table(path: Path, piece: Piece, most_frames: int = MAX_FRAMES) -> tuple[Floats, Sequence[int], bool, int]:
     """The `_FIELDS` of each row, its line, whether every row has a seventh value, and the last row's length."""
-    if (plain := plain_table(read_text(path).rstrip().splitlines(), ",")) is not None and plain.shape[1] > 6:
+    table, lines, _, width = parsed = _parse(path, piece)
+    frames, tracks = table[:, 0], table[:, 1]
+    if len(table) and width >= 8 and (table[:, 4] == (table[:, 4] > 0)).all():
+        raise LowhawkError(f"{path}: every fifth value is 0 or 1, as in VisDrone's picture labels. Convert them first.")
+    for at in np.flatnonzero((frames < 1) | (frames > most_frames) | (frames % 1 > 0))[:1].tolist():
+        check_frame(frames[at], f"{path}, line {lines[at]}", most_frames)
+    for at in np.flatnonzero((tracks % 1 > 0) | (abs(tracks) > 2**53))[:1].tolist():
+        raise LowhawkError(f"{path}, line {lines[at]}: id is {tracks[at]:g}. {_LAYOUT}")
+    return parsed
+
+
+def _parse(path: Path, piece: Piece) -> tuple[Floats, Sequence[int], bool, int]:
+    if (plain := plain_table(piece[1], ",")) is not None and plain.shape[1] > 6:
         table = np.column_stack([plain[:, :8], np.full(len(plain), -1)])[:, :8]
-        return table, range(1, len(plain) + 1), True, plain.shape[1]
+        return table, range(piece[0], piece[0] + len(plain)), True, plain.shape[1]
     cells, lines, has_scores, width = list[str](), [], True, 0
-    for line, row in read_rows(path):
+    for line, row in read_rows(path, piece):
         if len(row) < 6:
             remedy = "For one text file for each picture, give their folder."
             raise LowhawkError(f"{path}, line {line}: has {len(row)} of 6 values. {_LAYOUT} {remedy}")
@@ -102,9 +109,9 @@ def _table(path: Path) -> tuple[Floats, Sequence[int], bool, int]:
     return numbers(cells, _FIELDS, lambda row: f"{path}, line {lines[row]}"), lines, has_scores, width
 
 
-def check_frame(frame: float, place: str) -> int:
-    if not 1 <= frame <= MAX_FRAMES or frame % 1:
-        raise LowhawkError(f"{place}: frame is {frame:.12g}. Number frames from 1, up to {MAX_FRAMES:,}.")
+def check_frame(frame: float, place: str, most: int = MAX_FRAMES) -> int:
+    if not 1 <= frame <= most or frame % 1:
+        raise LowhawkError(f"{place}: frame is {frame:.12g}. Number frames from 1, up to {most:,}.")
     return int(frame)
 
 
@@ -112,9 +119,17 @@ def _classes(path: Path, labels: np.ndarray, is_flagged: np.ndarray) -> tuple[li
     """The class column counts if it tells counted rows apart, or has its names beside it, from 1, as CVAT writes."""
     used = np.unique(labels[~is_flagged])
     names = read_names(listed) if (listed := path.with_name(NAMES_FILE)).is_file() and listed != path else {}
-    if len(used) < 2 and not all(label - 1 in names for label in used or [0]):
+    if len(used) < 2 and not all(label - 1 in names for label in used.tolist() or [0]):
         return [Category()], np.zeros(len(labels), np.int64)
     return [Category(names.get(label - 1), label) for label in map(int, used)], used.searchsorted(labels)
+
+
+def track_rows(frame: int, ids: Sequence[int], corners: Sequence[Sequence[float]], scores: Sequence[float]) -> bytes:
+    """One frame's tracks."""
+    return "".join(
+        _TRACK_ROW % (frame, own, x1 + FIRST_PIXEL, y1 + FIRST_PIXEL, x2 - x1, y2 - y1, score)
+        for own, (x1, y1, x2, y2), score in zip(ids, corners, scores, strict=True)
+    ).encode()
 
 
 def write_mot(labels: Labels) -> dict[str, bytes]:
@@ -127,7 +142,7 @@ def write_mot(labels: Labels) -> dict[str, bytes]:
     columns = (
         np.where(frames > 0, frames, np.cumsum(frames == 0))[objects.pictures],
         np.full(count, -1) if objects.tracks is None else objects.tracks,
-        *(objects.xyxy[:, :2] + _FIRST_PIXEL).T,
+        *(objects.xyxy[:, :2] + FIRST_PIXEL).T,
         *(objects.xyxy[:, 2:] - objects.xyxy[:, :2]).T,
         objects.scores if labels.has_scores else objects.kinds <= Kind.DIFFICULT,
         np.where(is_distractor, _DISTRACTORS[2], objects.labels + 1 if is_classed else -1),

@@ -1,0 +1,1 @@
+"""People analytics: what `watch` makes of tracks, and where that goes."""

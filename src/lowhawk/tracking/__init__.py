@@ -1,0 +1,1 @@
+"""Identities: within a camera from frame to frame, and between cameras."""
