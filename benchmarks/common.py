@@ -17,6 +17,15 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return result
 
 
+def peer_python(options: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    options.add_argument("--peer-python", default="build/peers/bin/python", help="has `pip install trackers`")
+    return options
+
+
+def tracking_peers(args: argparse.Namespace) -> list[object]:
+    return [args.peer_python, ROOT / "benchmarks/tracking_peers.py"]
+
+
 def is_held_out(picture: Path) -> bool:
     """The contest frames that the bundled model never sees: their number ends in 0 or 5."""
     return int(picture.stem) % 5 == 0

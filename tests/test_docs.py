@@ -4,17 +4,19 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import write
+from helpers import mot, write
 from test_oracle import scene
 
 import lowhawk
+from lowhawk.people.scene import read_scene
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def blocks(language):
-    return [code for page in PAGES for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)]
+def blocks(language, *names):
+    pages = [page for page in PAGES if not names or page.stem in names]
+    return [code for page in pages for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)]
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +26,8 @@ def _folders_that_the_docs_name(flight, tmp_path, monkeypatch):
     truth, found = scene(0, 12, 60, 400)
     scenes = "".join(f"p{at}.jpg,{at % 5}\n" for at in range(1, 14))
     write(tmp_path, {"truth.json": truth, "a.json": found, "b.json": found[::2], "scenes.csv": scenes})
+    walk = mot([(200, y) for y in range(60, 140, 4)])
+    write(tmp_path, {"scene.toml": "[lines.door]\npoints = [[0, 100], [640, 100]]", "boxes.txt": walk})
     monkeypatch.chdir(tmp_path)
 
 
@@ -44,8 +48,14 @@ def test_command_examples_run(cli):
 
 @pytest.mark.usefixtures("_sandbox")
 def test_the_example_entry_and_rules_work(tmp_path):
-    write(tmp_path, {"main.py": blocks("py")[0], "rules.toml": blocks("toml")[0]})
+    write(tmp_path, {"main.py": blocks("py")[0], "rules.toml": blocks("toml", "hosting", "ranking")[0]})
     assert lowhawk.check_entry("main.py", "my-frames", "rules.toml").missed == 0
+
+
+@pytest.mark.parametrize("scene", blocks("toml", "scene", "events"), ids=range(3))
+def test_the_example_scenes_are_sound(tmp_path, scene):
+    own = read_scene(write(tmp_path, {"s.toml": scene}) / "s.toml")
+    assert own.lines or own.cameras or own.alerts.webhook
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

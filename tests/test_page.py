@@ -102,7 +102,7 @@ def test_a_scene_is_drawn_saved_and_put_to_use(watch, page):
         assert Path("scene.toml").read_text() == scene
         click(page, (60, 60))
         page.get_by_label("X, metres").last.fill("0")
-        page.get_by_label("Y, metres").last.fill("8")
+        page.get_by_label("Y, metres").last.press_sequentially("8")
         page.click("#save")
         expect(page.locator("#message")).to_have_text("Saved, and in use.")
         expect(page.locator("[data-zone]").last).to_have_text("1 now")

@@ -17,6 +17,7 @@ from lowhawk.people.sources import Source
 from lowhawk.runtime.detector import Detector
 from lowhawk.skips import Skips
 from lowhawk.tracking.appearance import describe
+from lowhawk.tracking.tracker import MOST_BOXES
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +64,8 @@ class Looking:
                 self.skips.add(result.error)
                 continue
             time = -1.0 if result.time is None else result.time
-            sight = Sight(source.camera, time, result.frame or count, result.boxes, dropped=result.dropped)
+            boxes = result.boxes[:MOST_BOXES] if len(result.boxes) > MOST_BOXES else result.boxes
+            sight = Sight(source.camera, time, result.frame or count, boxes, dropped=result.dropped)
             yield self._with_picture(sight, pictures.pop(id(result)))
 
     def _replayed(self, source: Source, replay: Replay) -> Iterator[Sight]:

@@ -34,7 +34,7 @@ class Replay:
 
     def __init__(self, path: Path) -> None:
         if path.is_file() and first_bytes(path)[:1] in (b"[", b"{", b"<"):
-            raise LowhawkError(f"{path}: is no MOT file. `lowhawk data convert FILE --to mot` makes one.")
+            raise LowhawkError(f"{path}: is no MOT file. `lowhawk data convert FILE --to mot --out DIR` makes one.")
         self._path, self._spool = path, tempfile.TemporaryFile()  # noqa: SIM115
         self.last_frame, self.last_id, is_sorted, scores, best = 0, 0, True, set[float](), -np.inf
         for piece in read_pieces(path, MAX_FILE_MB):

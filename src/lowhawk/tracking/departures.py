@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lowhawk.boxes import Floats
 
 _GONE_SECONDS = 0.3
-ALIKE, MARGIN = 0.93, 0.02
+ALIKE, MARGIN = 0.945, 0.03
 """The least likeness for a handover, and how far behind every other candidate must be."""
 
 

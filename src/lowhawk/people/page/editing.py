@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Callable, MutableMapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +37,8 @@ class SceneFile:
     def __init__(self, path: Path) -> None:
         self._path, self._lock, self.revision = path, threading.Lock(), sha256(path)[:12]
 
-    def save(self, camera: str, drawn: Drawn, size: tuple[int, int] | None) -> View:
-        """A mistake leaves the file as it was."""
+    def save(self, camera: str, drawn: Drawn, size: tuple[int, int] | None, use: Callable[[str, View], None]) -> None:
+        """A mistake leaves the file as it was. `revision` changes only once `use` has had the new view."""
         with self._lock:
             if sha256(self._path)[:12] != self.revision:
                 raise LowhawkError(
@@ -60,8 +60,8 @@ class SceneFile:
             text = tomlkit.dumps(document)
             view = scene_from(msgspec.toml.decode(text), Path(self._path.name)).views[camera]
             write_bytes(self._path, text.encode())
+            use(camera, view)
             self.revision = sha256(self._path)[:12]
-            return view
 
 
 def _put_shapes(table: Any, kind: str, key: str, shapes: Sequence[Shape]) -> None:

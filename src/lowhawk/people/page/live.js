@@ -22,7 +22,7 @@ function make(tag, attributes = {}, ...children) {
   const isHtml = ["div", "span", "input", "button"].includes(tag);
   const node = isHtml ? document.createElement(tag) : document.createElementNS($("stage").namespaceURI, tag);
   for (const [key, value] of Object.entries(attributes)) {
-    if (key.startsWith("on")) node[key] = value;
+    if (key.startsWith("on")) node.addEventListener(key.slice(2), value);
     else node.setAttribute(key, value);
   }
   node.append(...children);
@@ -191,10 +191,10 @@ $("stage").onpointerdown = (event) => {
   } else if (tool && draft.push(placeOf(event)) === 2 && tool === "lines") finish();
   else drawShapes();
 };
-onpointermove = (event) => dragged && (dragged.splice(0, 2, ...placeOf(event)), changed());
-onpointerup = () => (dragged = null);
-onkeydown = (event) => event.key === "Escape" && pick(null);
-onbeforeunload = (event) => void (isChanged && event.preventDefault());
+addEventListener("pointermove", (event) => dragged && (dragged.splice(0, 2, ...placeOf(event)), changed()));
+addEventListener("pointerup", () => (dragged = null));
+addEventListener("keydown", (event) => event.key === "Escape" && pick(null));
+addEventListener("beforeunload", (event) => isChanged && event.preventDefault());
 for (const button of document.querySelectorAll("[data-tool]")) {
   button.onclick = () => pick(tool === button.dataset.tool ? null : button.dataset.tool);
 }

@@ -102,7 +102,7 @@ class LivePage(ExitStack):
                 "picture": self._picture(snapshot),
                 "people": [(own, np.multiply(corners, scale).round(1).tolist()) for own, corners in snapshot.people],
                 "occupancy": snapshot.occupancy,
-                "scene": self._drawn(analytics.view),
+                "scene": self._drawn(camera),
             }
         )
 
@@ -118,9 +118,10 @@ class LivePage(ExitStack):
             + base64.b64encode(simplejpeg.encode_jpeg(pixels, 80, colorsubsampling="420")).decode()
         )
 
-    def _drawn(self, view: View) -> Drawn:
+    def _drawn(self, camera: str) -> Drawn:
+        revision, view = self._file.revision, self._board.site.analytics[camera].view  # In this order.
         return Drawn(
-            self._file.revision,
+            revision,
             [Shape(name, name, list(own.points)) for name, own in view.lines.items()],
             [Shape(name, name, list(own.polygon)) for name, own in view.zones.items()],
             *((list(view.ground.pixels), list(view.ground.metres)) if view.ground else ([], [])),
@@ -128,9 +129,9 @@ class LivePage(ExitStack):
 
     async def _save(self, number: int, request: Request) -> Response:
         camera, drawn = self._camera(number), msgspec.json.decode(await request.body(), type=Drawn)
-        view = await run_in_threadpool(self._file.save, camera, drawn, _size(self._board.snapshots[camera]))
-        await run_in_threadpool(self._board.change, camera, view)
-        return _json(self._drawn(view))
+        size = _size(self._board.snapshots[camera])
+        await run_in_threadpool(self._file.save, camera, drawn, size, self._board.change)
+        return _json(self._drawn(camera))
 
     def _fragment(self, seconds: int = 3600) -> Response:
         board, now = self._board, time.time()
