@@ -66,6 +66,14 @@ def test_a_recording_is_never_counted_twice(watch):
         watch(DOOR, mot(PACING * 3), db="e.db")
 
 
+def test_a_time_is_never_counted_twice(watch):
+    watch(DOOR, mot(PACING * 5), db="e.db", start="2027-01-04T09:00")
+    for start in ("09:00:00", "09:00:10", "08:59:50"):
+        with pytest.raises(LowhawkError, match=r"holds camera at 2027-01-04T09:00.* already"):
+            watch(DOOR, mot(PACING * 6), db="e.db", start=f"2027-01-04T{start}")
+    assert watch(DOOR, mot(PACING), db="e.db", start="2027-01-04T09:00:19").lines["door"]["in"] == 1
+
+
 def test_after_a_kill_the_database_opens_and_the_counts_go_on(watch):
     write(Path(), {"scene.toml": DOOR, "boxes.txt": mot(PACING * 100)})
     slow = "import lowhawk, time; lowhawk.watch(scene='scene.toml', detections='boxes.txt', fps=10, db='e.db', {})"

@@ -25,6 +25,7 @@ from test_watch import DOOR, LOBBY, STANDING, filmed
 import lowhawk
 from lowhawk import LowhawkError
 from lowhawk.people.live import WallClock
+from lowhawk.people.page.editing import Drawn, SceneFile, Shape
 from lowhawk.people.scene import read_scene
 
 HOSTILE = '<img src=x onerror="document.title=1">\\"},x="'
@@ -110,11 +111,38 @@ def test_a_scene_is_drawn_saved_and_put_to_use(watch, page):
         assert (page.title(), page.locator("img").count()) == ("lowhawk watch", 0)
         assert metrics(port)["zone_people", "camera", HOSTILE] == 1
     saved = read_scene(Path("scene.toml"))
-    assert Path("scene.toml").read_text().startswith("# Mine.")
+    assert re.findall("#.*", Path("scene.toml").read_text()) == ["# Mine.", "# Long."]
     assert (saved.size, saved.zones["hall"].loitering_seconds, list(saved.zones)) == ((320, 200), 99, ["hall", HOSTILE])
     assert saved.lines["door"].points == ((640, 100), (0, 100))
     assert np.abs(np.subtract(saved.lines["line 2"].points, [(20, 30), (90, 40)])).max() <= 1
     assert saved.ground.metres == ((0, 0), (5, 0), (5, 8), (0, 8))
+
+
+LINE, ZONE = "[[0, 9], [9, 9]]", "[[0, 0], [9, 0], [9, 9]]"
+
+
+@pytest.mark.parametrize(
+    "scene",
+    [
+        f"[lines.door]\npoints = {LINE}\n[zones.z]\npolygon = {ZONE}\nintrusion = true\n[lines.gate]\npoints = {LINE}",
+        f'lines.door.points = {LINE}\nzones.z.polygon = {ZONE}\nzones.z.intrusion = true\ntime_zone = "UTC"',
+        f"lines = {{ door = {{ points = {LINE} }} }}\nzones.z = {{ polygon = {ZONE}, intrusion = true }}",
+        f"[cameras.camera]\nlines.door.points = {LINE}\nsource = 0\nzones.z.polygon = {ZONE}\nzones.z.intrusion = true\n"
+        "[cameras.b]\nsource = 1",
+        f"[cameras.camera]\nsource = 0\n[cameras.b]\nsource = 1\n[cameras.camera.lines]\ndoor.points = {LINE}\n"
+        f"[cameras.camera.zones.z]\npolygon = {ZONE}\nintrusion = true",
+    ],
+    ids=["tables", "dotted", "inline", "dotted cameras", "out of order"],
+)
+def test_shapes_are_saved_into_any_layout_of_the_file(tmp_path, scene):
+    file = SceneFile(path := write(tmp_path, {"s.toml": f"# Mine.\n{scene}\n"}) / "s.toml")
+    corners = [(0.0, 0.0), (50.0, 0.0), (50.0, 50.0), (0.0, 50.0)]
+    lines = [Shape("door", "door", corners[:2]), Shape("new one", None, corners[2:])]
+    file.save("camera", Drawn(file.revision, lines, [Shape("hall", "z", corners)], corners, corners), (64, 64), print)
+    view = read_scene(path).views["camera"]
+    assert {name: list(own.points) for name, own in view.lines.items()} == {own.name: own.points for own in lines}
+    assert (list(view.zones), view.zones["hall"].intrusion, view.size) == (["hall"], True, (64, 64))
+    assert (list(view.ground.metres), path.read_text()[:7]) == (corners, "# Mine.")
 
 
 def test_a_scene_that_was_edited_meanwhile_is_not_overwritten(watch):

@@ -90,6 +90,28 @@ def test_given_ids_are_kept_beside_tracked_ones_in_any_order_of_rows(watch):
     assert [(own.track, own.seconds) for own in visits] == [(3, 10), (4, 5)]
 
 
+@pytest.mark.parametrize("steps", [[3], [10], [2, 3]])
+def test_a_detector_that_passed_over_frames_missed_nobody_in_them(watch, steps):
+    seen = set(np.cumsum(steps * 40))
+    summary = watch(DOOR, mot([(300, 20 + 2 * at) if at in seen else None for at in range(80)]), fps=25)
+    assert summary.lines["door"] == {"in": 1, "out": 0}
+
+
+@pytest.mark.parametrize(
+    ("rows", "walk", "seconds"),
+    [
+        ((300, 480), [(100, 481 + at % 3) for at in range(200)], 20),
+        ((300, 314), down(range(251, 400, 2)), 0.7),
+        ((0, 200), [(100, 199 + 6 * np.sin(at / 10)) for at in range(30, 600)], pytest.approx(56, abs=1.5)),
+    ],
+    ids=["past the picture's edge", "a narrow strip", "swaying on the edge"],
+)
+def test_one_intruder_is_one_alert(watch, rows, walk, seconds):
+    polygon = [[0, rows[0]], [640, rows[0]], [640, rows[1]], [0, rows[1]]]
+    summary = watch(f"size = [640, 480]\n[zones.a]\npolygon = {polygon}\nintrusion = true", mot(walk))
+    assert (kinds(summary), summary.zones["a"].mean_seconds) == (["intrusion"], seconds)
+
+
 def test_a_long_file_is_read_in_pieces_without_a_seam(watch):
     walk = down([*range(60, 140, 4), *range(140, 60, -4)]) * 400
     assert watch(DOOR, mot(walk, walk, ids=True)).lines["door"] == {"in": 800, "out": 800}
@@ -313,7 +335,7 @@ def test_a_route_hands_over_by_appearance(watch):
 
 def test_no_picture_is_stored_unless_asked_and_blur_covers_the_hidden_too(watch):
     filmed("a", ((200, 30, 30), [(200, 150)] * 30), frames=30)
-    rows = mot([None if at == 15 else (200, 150) for at in range(30)])
+    rows = mot([None if at == 15 or at > 24 else (200, 150) for at in range(30)])
     watch(DOOR, rows, source="a.mp4", db="e.db", report="r.html")
     assert "data:image" not in Path("r.html").read_text()
     assert {own.suffix for own in Path().iterdir()} == {".mp4", ".txt", ".toml", ".db", ".lock", ".html"}

@@ -70,13 +70,8 @@ class Analytics:
 
     def occupancy(self, corners: Sequence[Sequence[float]], size: tuple[int, int] | None) -> dict[str, int]:
         """How many of these boxes, in a picture of this size, stand in each zone."""
-        x1, y1, x2, y2 = (Boxes(corners).xyxy * (self.scale(size) or 1)).T
-        places = list(zip((x1 + x2) / 2, y2 - self._lift * (y2 - y1), strict=True))
-        return {name: sum(zone.depth(*place) >= 0 for place in places) for name, zone in self.zones.items()}
-
-    @property
-    def _lift(self) -> float:
-        return 0.0 if self.view.position == "feet" else 0.5
+        places = self._places(corners, size)
+        return {name: sum(zone.depth(x, y) >= 0 for x, y, _, _ in places) for name, zone in self.zones.items()}
 
     def scale(self, size: tuple[int, int] | None) -> tuple[float, ...] | None:
         """What takes corners in a picture of this size to the scene's pixels, if they differ."""
@@ -85,12 +80,16 @@ class Analytics:
 
     def people(self, frame: Tracked) -> list[Person]:
         """With this camera's own ids."""
-        corners = (frame.boxes.xyxy * scale).tolist() if (scale := self.scale(frame.tag.size)) else frame.corners
-        lift = self._lift
-        return [
-            Person(key, own, (box[0] + box[2]) / 2, box[3] - lift * (height := box[3] - box[1]), height, box, score)
-            for key, own, box, score in zip(frame.tracks, frame.ids, corners, frame.scores, strict=True)
-        ]
+        rows = zip(frame.tracks, frame.ids, self._places(frame.corners, frame.tag.size), frame.scores, strict=True)
+        return [Person(key, own, *place, score) for key, own, place, score in rows]
+
+    def _places(
+        self, corners: Sequence[Sequence[float]], size: tuple[int, int] | None
+    ) -> list[tuple[float, float, float, Sequence[float]]]:
+        """Each box's x, y, height and corners in the scene."""
+        corners = (Boxes(corners).xyxy * scale).tolist() if (scale := self.scale(size)) else corners
+        lift = 0.0 if self.view.position == "feet" else 0.5
+        return [((box[0] + box[2]) / 2, box[3] - lift * (height := box[3] - box[1]), height, box) for box in corners]
 
     def see(self, frame: Tracked, people: Sequence[Person]) -> list[Event]:
         sight, keys = frame.tag, frame.tracks
@@ -119,14 +118,11 @@ class Analytics:
         return events
 
     def _check_fit(self, size: tuple[int, int]) -> None:
-        """A scene that was drawn on a larger picture would otherwise count nobody, without a word."""
-        shapes = {f"lines.{name}": own.points for name, own in self.view.lines.items()}
-        for key, points in (shapes | {f"zones.{name}": own.polygon for name, own in self.view.zones.items()}).items():
-            if any(min(point[axis] for point in points) > size[axis] for axis in (0, 1)):
-                raise LowhawkError(
-                    f"The scene's {key} lies outside the {size[0]}x{size[1]} picture of {self._camera}. "
-                    "If it was drawn on a larger one, give that one's size in the scene, like size = [1920, 1080]."
-                )
+        for key in self.view.outside(size):
+            raise LowhawkError(
+                f"The scene's {key} lies outside the {size[0]}x{size[1]} picture of {self._camera}. "
+                "If it was drawn on a larger one, give that one's size in the scene, like size = [1920, 1080]."
+            )
 
     def _last_events(self, rules: Sequence[Rule]) -> list[Event]:
         moment = Moment(self._time or 0, self.step, (), self._keys, Boxes(), None)

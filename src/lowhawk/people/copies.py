@@ -61,8 +61,8 @@ class Copies(ExitStack):
         add, start, counts = self._films[sight.camera]
         counts.update((event.name or "", event.kind) for event in settled.events)
         pixels = simplejpeg.decode_jpeg(sight.jpeg)
-        if self._blurs:  # Faint boxes and hidden people too: blurring too much does no harm.
-            blur(pixels, [*sight.boxes.xyxy.tolist(), *settled.frame.corners])
+        if self._blurs:
+            blur(pixels, [*sight.private, *settled.frame.corners])
         draw_frame(pixels, settled, analytics, counts)
         add(pixels, sight.time - start)
 

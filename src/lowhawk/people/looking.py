@@ -19,6 +19,8 @@ from lowhawk.skips import Skips
 from lowhawk.tracking.appearance import describe
 from lowhawk.tracking.tracker import MOST_BOXES
 
+_USUAL_FPS = 30
+
 
 @dataclass(frozen=True, slots=True)
 class Looking:
@@ -38,8 +40,9 @@ class Looking:
     def recording(self, source: Source, replay: Replay | None, start: float) -> Iterator[Sight]:
         if replay and not source.files:
             assert source.fps is not None
-            for at, (boxes, ids) in zip(range(replay.last_frame), replay, strict=False):
-                yield Sight(source.camera, start + at / source.fps, at + 1, boxes, ids)
+            for at, found in zip(range(replay.last_frame), replay.frames(source.fps), strict=False):
+                if found:
+                    yield Sight(source.camera, start + at / source.fps, at + 1, *found)
             return
         last = None
         for sight in self._replayed(source, replay) if replay else self.detected(source, source.files):
@@ -70,15 +73,19 @@ class Looking:
 
     def _replayed(self, source: Source, replay: Replay) -> Iterator[Sight]:
         count, is_whole = 0, True
-        for count, frame, (boxes, ids) in zip(itertools.count(1), sources.frames(source.files), replay):
+        boxes = replay.frames(source.fps or _USUAL_FPS)
+        for count, frame, found in zip(itertools.count(1), sources.frames(source.files), boxes):
+            if not found and not isinstance(frame.content, DamagedInputError):
+                continue
             try:
                 pixels = frame.load()
             except DamagedInputError as error:
                 self.skips.add(str(error))
                 is_whole = False
                 continue
+            assert found is not None
             yield self._with_picture(
-                Sight(source.camera, -1 if frame.time is None else frame.time, count, boxes, ids), pixels
+                Sight(source.camera, -1 if frame.time is None else frame.time, count, *found), pixels
             )
         if is_whole and count < replay.last_frame:
             self.skips.add(

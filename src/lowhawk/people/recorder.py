@@ -7,13 +7,14 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, tzinfo
 
+from lowhawk.errors import LowhawkError
 from lowhawk.people.copies import Copies
 from lowhawk.people.events import Event
 from lowhawk.people.outbox import Sender
 from lowhawk.people.receivers import RECEIVERS
 from lowhawk.people.scene import Scene, find_time_zone
 from lowhawk.people.site import Settled, Site
-from lowhawk.people.store import EVENT_FIELDS, Store
+from lowhawk.people.store import EVENT_FIELDS, OVERLAP_SECONDS, Store
 
 _COMMIT_SECONDS, _PRUNE_SECONDS, _DAY_SECONDS = 1.0, 3600.0, 86_400
 
@@ -40,12 +41,20 @@ class Recorder:
         self._on_event, self._is_live, self._time_zone = on_event, is_live, find_time_zone(scene.time_zone)
         self._receivers = [name for name in RECEIVERS if getattr(scene.alerts, name)]
         self.frames, self.dropped = dict.fromkeys(scene.views, 0), dict.fromkeys(scene.views, 0)
+        self._limits = {name: math.inf if is_live else store.next_watched(name) for name in scene.views}
         self._starts: dict[str, float] = {}
         self._commit_at, self._prune_at, self._has_alerts = time.monotonic() + _COMMIT_SECONDS, -math.inf, False
 
     def take(self, frames: Iterable[Settled]) -> None:
         for settled in frames:
             sight, analytics = settled.sight, self._site.analytics[settled.sight.camera]
+            if sight.time > self._limits[sight.camera] + OVERLAP_SECONDS or self._limits[sight.camera] <= (
+                self._store.start or 0
+            ):
+                raise LowhawkError(
+                    f"{self._store.path}: holds {sight.camera} at {iso_time(sight.time, self._time_zone)} already, and "
+                    "would count its people twice. Check --start, name the camera in the scene, or give another --db."
+                )
             self.frames[sight.camera] += 1
             self.dropped[sight.camera] += sight.dropped
             self._copies.add(settled, analytics)

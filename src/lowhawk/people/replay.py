@@ -23,6 +23,7 @@ MAX_FILE_MB, MAX_FRAMES = 20_000, 20_000_000
 _FRAME, _ID, _CORNERS, _SCORE, _LINE = 0, 1, slice(2, 6), 6, 7
 _ROW_BYTES, _PIECE_ROWS = 64, 8192
 _LARGEST = 1e7
+_LONGEST_STRIDE_SECONDS, _FEWEST_FRAMES = 5.0, 4
 
 
 class Replay:
@@ -51,15 +52,23 @@ class Replay:
         self.best_score = None if best == -np.inf else best if self._has_scores else 1.0
         if not is_sorted:
             self._sort()
+        self._stride, self._count, latest = MAX_FRAMES, 0, [-MAX_FRAMES]
         for rows in self._whole_frames():
             self._check_frames(rows)
+            frames = np.unique(np.append(rows[:, _FRAME], latest))
+            self._stride, self._count = int(np.diff(frames).min(initial=self._stride)), self._count + len(frames) - 1
+            latest = [frames[-1]]
 
     def close(self) -> None:
         self._spool.close()
 
-    def __iter__(self) -> Iterator[tuple[Boxes, list[int] | None]]:
-        """Each frame's boxes and ids from frame 1, and then empty frames without end."""
-        nothing, given = (Boxes(), None), 0
+    def frames(self, fps: float) -> Iterator[tuple[Boxes, list[int] | None] | None]:
+        """Each frame's boxes and ids from frame 1, and then empty frames without end.
+
+        If no two frames in a row have boxes, the detector passed over those between, and they are None.
+        """
+        stride = self._stride if self._stride <= _LONGEST_STRIDE_SECONDS * fps and self._count >= _FEWEST_FRAMES else 1
+        idle, given = [*[None] * (stride - 1), (Boxes(), None)], 0
         for rows in self._whole_frames():
             frames, starts = np.unique(rows[:, _FRAME].astype(int), return_index=True)
             corners, ids = rows[:, _CORNERS], rows[:, _ID].astype(int)
@@ -67,10 +76,12 @@ class Replay:
             for frame, own in zip(
                 frames.tolist(), map(slice, starts.tolist(), [*starts[1:].tolist(), None]), strict=False
             ):
-                yield from itertools.repeat(nothing, frame - given - 1)
+                if (gap := frame - given - 1) > 0:
+                    yield from itertools.islice(itertools.cycle(idle), max(0, gap - stride + 1))
+                    yield from [None] * min(gap, stride - 1)
                 yield Boxes(corners[own], scores[own]), ids[own].tolist() if has_ids else None
                 given = frame
-        yield from itertools.repeat(nothing)
+        yield from itertools.cycle(idle)
 
     def _checked(self, table: Floats, lines: Sequence[int]) -> Floats:
         is_wrong = (table[:, 4:6] < 0).any(1) | (abs(table[:, 2:6]) > _LARGEST).any(1)

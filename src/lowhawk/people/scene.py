@@ -117,10 +117,20 @@ class View(_Table, frozen=True, kw_only=True):
     distancing: Distancing | None = None
     falls: Falls | None = None
 
+    def outside(self, size: tuple[int, int]) -> list[str]:
+        """The keys of the shapes that lie wholly beyond a picture of this size, and so would count nobody."""
+        shapes = {f"lines.{_quoted(name)}": own.points for name, own in self.lines.items()}
+        shapes |= {f"zones.{_quoted(name)}": own.polygon for name, own in self.zones.items()}
+        return [
+            key for key, points in shapes.items() if any(min(own[at] for own in points) > size[at] for at in (0, 1))
+        ]
+
     def faults(self) -> Iterator[tuple[str, str]]:
         from lowhawk.people.ground import Ground
 
         remedy = "needs metres, and pixels are no measure of them. Add four or more points under ground."
+        for key in self.outside(self.size) if self.size else ():
+            yield key, "lies outside the picture, going by size. Correct one of them."
         if self.distancing and not self.ground:
             yield "distancing", remedy
         if self.falls and self.position != "feet":
@@ -203,6 +213,11 @@ class Scene(View, frozen=True, kw_only=True):
         for at, route in enumerate(self.routes):
             for name in set(route.between) - set(self.cameras):
                 yield f"routes[{at + 1}].between", f"names {name[:40]!r}, which is not under cameras. Correct it."
+            for name in (name for name in route.between if self.cameras[name].source is None):
+                yield (
+                    f"routes[{at + 1}].between",
+                    f"names {name!r}, which has no pictures to know people by. Give its source.",
+                )
         try:
             find_time_zone(self.time_zone)
         except ValueError as cause:

@@ -21,6 +21,7 @@ class Sight:
         looks: Each box's appearance.
         jpeg: The picture, only if it is to be drawn on.
         pixels: The same for the live page, which takes them at once.
+        private: With either, the corners of every place where someone may be: faint boxes, and the lately seen.
         dropped: How many live frames were passed over before it.
     """
 
@@ -33,4 +34,5 @@ class Sight:
     looks: Floats | None = None
     jpeg: bytes | None = None
     pixels: Pixels | None = None
+    private: Sequence[Sequence[float]] = ()
     dropped: int = 0

@@ -68,6 +68,8 @@ class Site:
         queue += self.trackers[sight.camera].update(
             sight.boxes, sight.time, ids=sight.ids, looks=sight.looks, tag=sight
         )
+        if sight.jpeg or sight.pixels is not None:
+            sight.private = [*sight.boxes.xyxy.tolist(), *self.trackers[sight.camera].whereabouts()]
         yield from self._release(sight.camera)
 
     def stop(self, camera: str) -> Iterator[Settled]:

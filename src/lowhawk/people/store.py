@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import math
 import sqlite3
 import uuid
 from collections import defaultdict
@@ -17,6 +18,8 @@ from lowhawk.people.events import Event
 FORMAT_VERSION = 1
 QUARTER_SECONDS = 900
 """Totals are kept for quarters of an hour, as every time zone's hours start on one."""
+OVERLAP_SECONDS = 2.0
+"""A recorder's files may seem to overlap by this much, as their starts are given in whole seconds."""
 EVENT_FIELDS = tuple(field.name for field in dataclasses.fields(Event))
 _APPLICATION_ID = 0x4C48574B
 _BUSY_SECONDS = 30
@@ -119,7 +122,7 @@ class Store:
         settings: str,
         start: float | None,
     ) -> None:
-        self.connection = connection
+        self.connection, self.path = connection, path
         with connection:
             connection.execute(
                 "INSERT OR IGNORE INTO runs (uuid, recording, settings, start, time_zone) VALUES (?, ?, ?, ?, ?)",
@@ -133,7 +136,7 @@ class Store:
         )
         if earlier != settings and self.stored_frames:
             raise LowhawkError(
-                f"{path}: holds this recording as it was watched with another scene, model or option, and would count "
+                f"{path}: holds this recording as it was watched with another scene, model, --start or --seconds, and would count "
                 "its people twice. Give another --db."
             )
         if earlier != settings:
@@ -148,6 +151,13 @@ class Store:
         """An id above those of all earlier runs."""
         query = "SELECT coalesce(max(last_track), 0) + 1 FROM runs WHERE run < ?"
         return int(self.connection.execute(query, (self.run,)).fetchone()[0])
+
+    def next_watched(self, camera: str) -> float:
+        """When another run's time on this camera begins, from this one's start on."""
+        query = "SELECT min(start) FROM spans WHERE camera = ? AND run != ? AND end > ?"
+        after = math.inf if self.start is None else self.start + OVERLAP_SECONDS
+        found: float | None = self.connection.execute(query, (camera, self.run, after)).fetchone()[0]
+        return math.inf if found is None else found
 
     def add(self, event: Event, alerts: Mapping[str, dict[str, object]]) -> None:
         """`alerts` has the message for each receiver, all but its id."""

@@ -14,8 +14,9 @@ from lowhawk.people.ground import Ground
 from lowhawk.people.hours import Hours
 from lowhawk.people.scene import Zone
 
-_EDGE_SECONDS = 1.0
+_COMING_SECONDS, _LEAVING_SECONDS = 1.0, 5.0
 """Someone who stays this long just inside the edge has come, and just outside it has left."""
+_DEEP_ENOUGH = 0.3
 _LULL_SECONDS = 2.0
 _ROUNDING = 1e-4
 
@@ -37,6 +38,8 @@ class ZoneWatch:
         self._camera, self._name, self._zone, self._time_zone = camera, name, zone, time_zone
         self._outline, self._hours = np.array(zone.polygon, np.float32), Hours(zone.hours)
         self._bounds = *self._outline.min(0).tolist(), *self._outline.max(0).tolist()
+        # Nobody can get far inside a narrow strip. Area over outline is about half its width.
+        self._deep = _DEEP_ENOUGH * cv2.contourArea(self._outline) / cv2.arcLength(self._outline, True)
         self._visits: dict[object, _Visit] = {}
         self.count = 0
         self._crowd = math.inf
@@ -48,18 +51,23 @@ class ZoneWatch:
     def see(self, moment: Moment) -> list[Event]:
         events = [event for key in moment.gone for event in self._leave(key)]
         (left, top, right, bottom), visits, time, self.count = self._bounds, self._visits, moment.time, 0
+        last_x, last_y = (moment.size[0] - 1, moment.size[1] - 1) if moment.size else (math.inf, math.inf)
         for key, track, x, y, height, _, _ in moment.people:
+            if moment.size and not (0 <= x <= last_x and y <= last_y):  # A zone drawn to the picture's edge holds them.
+                x, y = min(max(x, 0), last_x), min(y, last_y)
             if not (left <= x <= right and top <= y <= bottom) and key not in visits:
                 continue
             depth, visit = self.depth(x, y), visits.get(key)
             if depth < 0:
-                if visit and (not visit.is_real or depth < -EDGE * height or time - visit.end > _EDGE_SECONDS):
+                if visit and (not visit.is_real or depth < -EDGE * height or time - visit.end > _LEAVING_SECONDS):
                     events += self._leave(key)
                 continue
             if visit is None:
                 visit = visits[key] = _Visit(time)
             visit.end, visit.track = time + moment.step, track
-            visit.is_real = visit.is_real or depth > EDGE * height or time - visit.start >= _EDGE_SECONDS
+            visit.is_real = (
+                visit.is_real or depth > min(EDGE * height, self._deep) or time - visit.start >= _COMING_SECONDS
+            )
             if visit.is_real:
                 self.count += 1
                 if self._zone.intrusion or self._zone.loitering_seconds:

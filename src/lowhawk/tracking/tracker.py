@@ -22,6 +22,7 @@ MOST_BOXES = 2000
 _COAST_SECONDS = 0.35
 _CONFIRMING_SECONDS = 0.45
 _SMOOTHING_SECONDS = 0.25
+_ROAMING_SECONDS = 1.5
 _LEAST_SCORE = 1e-9
 _CLEARLY_OTHER = 3.0
 
@@ -122,6 +123,14 @@ class Tracker:
         """The last corners of all who were seen this recently, each with an id, or None until that is settled."""
         points = ((own.id, own.points[-1]) for own in (*self._known, *self._new))
         return [(own, point[:4]) for own, point in points if point[TIME] >= self._time - seconds]
+
+    def whereabouts(self) -> list[Sequence[float]]:
+        """Corners that hold everyone who was seen lately. They widen by how far someone unseen may have walked."""
+        places: list[Sequence[float]] = []
+        for x1, y1, x2, y2, _, time in (own.points[-1] for own in (*self._known, *self._new)):
+            reach = min(self._time - time, _ROAMING_SECONDS) * max(x2 - x1, y2 - y1)
+            places.append((x1 - reach, y1 - reach / 3, x2 + reach, y2 + reach / 3))
+        return places
 
     def _reset(self) -> None:
         self._motions, self._time, self._number, self._step = Motions(), -math.inf, -1, 0.0

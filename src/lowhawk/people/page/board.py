@@ -15,7 +15,6 @@ from lowhawk.people.recorder import Recorder
 from lowhawk.people.scene import View
 from lowhawk.people.sights import Sight
 from lowhawk.people.site import Site
-from lowhawk.tracking.joining import HIDDEN_SECONDS
 
 _RATE_SECONDS, _SHOWN_SECONDS = 5.0, 0.2
 _CHANGE_SECONDS = 30
@@ -71,7 +70,7 @@ class Board:
             (len(arrivals) - 1) / (now - arrivals[0] or 1),
             pixels,
             people := tracker.latest(_SHOWN_SECONDS),
-            [*sight.boxes.xyxy.tolist(), *(corners for _, corners in tracker.latest(HIDDEN_SECONDS))],
+            sight.private,
             analytics.occupancy([corners for _, corners in people], sight.size),
             [visit for zone in analytics.zones.values() for visit in zone.open_visits()],
         )

@@ -59,7 +59,9 @@ class Figures:
         self, connection: sqlite3.Connection, period: tuple[float, float] | None, visits: Sequence[Event]
     ) -> dict[str, Any]:
         first, last = connection.execute(f"SELECT min(start), max(end) FROM spans WHERE {self.runs}").fetchone()
-        start, end = (max(period[0], first or period[1] - 60), period[1]) if period else (first or 0, last or 0)
+        start, end = (
+            (max(period[0], min(first or period[1], period[1] - 1)), period[1]) if period else (first or 0, last or 0)
+        )
         step = next((own for own in _STEPS if end - start <= own * _MOST_BARS), (end - start) / _MOST_BARS)
         edges = np.arange(start // step, max(-(-end // step), start // step + 1) + 1) * step
         cameras = self.site.analytics.items()

@@ -27,6 +27,7 @@ from lowhawk.people.page.editing import Drawn, SceneFile, Shape
 from lowhawk.people.page.figures import Figures, extent
 from lowhawk.people.page.gauges import Gauges, Power
 from lowhawk.people.scene import View
+from lowhawk.people.site import BREAK_SECONDS
 from lowhawk.people.store import opened
 from lowhawk.progress import Progress
 
@@ -134,7 +135,7 @@ class LivePage(ExitStack):
         return _json(self._drawn(camera))
 
     def _fragment(self, seconds: int = 3600) -> Response:
-        board, now = self._board, time.time()
+        board, now = self._board, time.time() - BREAK_SECONDS  # What is newer has not settled, and is no gap.
         visits = [visit for camera, own in board.snapshots.items() if board.is_up(camera) for visit in own.visits]
         period = (now - min(max(seconds, 60), 10**7), now) if self._is_live else None
         with opened(self._database) as connection:
