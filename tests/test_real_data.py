@@ -57,4 +57,4 @@ def test_every_published_label_is_read(real_data):
 def test_thermal_finds_people_in_frames_that_it_never_saw(real_data):
     run = lowhawk.bench("thermal", real_data / "hit_uav", repeats=1, seconds=0.01)
     assert (run.frames, run.trained_frames) == (290, 0)
-    assert run.class_ap50["Person"] > 0.8
+    assert run.class_ap50["Person"] > 0.85
