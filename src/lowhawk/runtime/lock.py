@@ -11,12 +11,15 @@ from lowhawk.runtime.find_zoom import FindZoomPipeline, Survey, sigmoid
 _USUAL_SECONDS = 0.1
 """The time between frames that the figures below are for."""
 _PATHS = 2
-_SWITCH = 12.0
+_SWITCH = 60.0
 _FADING = 0.95
-_STEADINESS = 4.0
+_STEADINESS = 12.0
 _SAME_PLACE = 0.15
 _PRESENCE_RATE = 0.5
-_GONE, _BACK = 0.2, 0.3
+_USUAL_RATE = 0.03
+_GONE, _BACK = 0.3, 0.35
+"""Shares of the target's usual score. A model scores an unfamiliar target low even while it is right on it."""
+_NOTHING = 0.03
 
 
 class _Path(NamedTuple):
@@ -49,7 +52,7 @@ class TargetLock:
     def release(self) -> None:
         self._paths: list[_Path] = []
         self._time: float | None = None
-        self._is_gone = False
+        self._is_gone, self._usual, self._frames = False, 0.0, 0.0
 
     def follow(self, pipeline: FindZoomPipeline, survey: Survey, time: float | None) -> Boxes:
         """The target's box in the next frame, or none if it is gone."""
@@ -73,7 +76,11 @@ class TargetLock:
         logit, box = pipeline.settle(survey.working, best.guess, best.logit, best.box)
         rivals = [path._replace(merit=path.merit - best.merit) for path in others if _distance(path.box, box) > 0.5]
         self._paths = [best._replace(merit=0.0, box=box), *rivals][:_PATHS]
-        self._is_gone = best.presence < (_BACK if self._is_gone else _GONE)
+        self._is_gone = best.presence < max(_NOTHING, self._usual * (_BACK if self._is_gone else _GONE))
+        self._frames += weight
+        self._usual += (
+            (best.presence - self._usual) * weight * max(1 / self._frames, _USUAL_RATE * (0.3 if self._is_gone else 1))
+        )
         return Boxes() if self._is_gone or sigmoid(logit) < self._min_score else survey.boxes(box, sigmoid(logit))
 
 

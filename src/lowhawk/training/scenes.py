@@ -21,6 +21,7 @@ from lowhawk.training.extras import Extra, find_extras, find_horizon
 
 _LEAST_VISIBLE = 0.4
 _MOST_COVERED = 0.7
+_HIDDEN_SHARE = 0.2
 _GREY_SAMPLES = 20
 _PLACE_MARGIN = 24
 _PASTED_AREA = 128**2
@@ -65,6 +66,8 @@ class Scenes:
             if _is_in_front(box, boxes):
                 paste(self._varied(extra.cutout, settings, rng), canvas, box)
                 boxes, labels = np.concatenate((boxes, [box])), np.append(labels, extra.label)
+        for box in boxes[rng.random(len(boxes)) < _HIDDEN_SHARE].tolist() if self._extras else ():
+            _hide_part(canvas, box, rng)
         colours = random_colours(settings, rng)
         cv2.transform(canvas, np.tile(colours.mean(0), (3, 1)) if self._is_grey else colours, canvas)
 
@@ -102,6 +105,17 @@ class Scenes:
         if not self._is_grey and rng.random() < settings.repainting:
             cutout = repaint(cutout, rng)
         return Cutout(cutout.pixels[:, ::-1], cutout.matte[:, ::-1]) if rng.random() < 0.5 else cutout
+
+
+def _hide_part(canvas: Pixels, box: Sequence[float], rng: Generator) -> None:
+    """Put something in front of it, as a sign or a post would be. Its box stays whole."""
+    x1, y1, x2, y2 = box
+    half_w, half_h = (x2 - x1) * rng.uniform(0.15, 0.7), (y2 - y1) * rng.uniform(0.075, 0.275)
+    x, y = rng.uniform(x1, x2), rng.uniform(0.7 * y1 + 0.3 * y2, y2)
+    left, top, right, bottom = (max(0, int(edge)) for edge in (x - half_w, y - half_h, x + half_w, y + half_h))
+    if (place := canvas[top:bottom, left:right]).size:
+        shades = rng.uniform(0, 255) + rng.normal(0, 30, 3) + rng.normal(0, 25, (4, 4, 1))
+        place[:] = cv2.resize(shades.clip(0, 255).astype(np.uint8), place.shape[1::-1])
 
 
 def _is_grey(frame: Pixels) -> bool:
