@@ -127,8 +127,8 @@ LINE, ZONE = "[[0, 9], [9, 9]]", "[[0, 0], [9, 0], [9, 9]]"
         f"[lines.door]\npoints = {LINE}\n[zones.z]\npolygon = {ZONE}\nintrusion = true\n[lines.gate]\npoints = {LINE}",
         f'lines.door.points = {LINE}\nzones.z.polygon = {ZONE}\nzones.z.intrusion = true\ntime_zone = "UTC"',
         f"lines = {{ door = {{ points = {LINE} }} }}\nzones.z = {{ polygon = {ZONE}, intrusion = true }}",
-        f"[cameras.camera]\nlines.door.points = {LINE}\nsource = 0\nzones.z.polygon = {ZONE}\nzones.z.intrusion = true\n"
-        "[cameras.b]\nsource = 1",
+        f"[cameras.camera]\nlines.door.points = {LINE}\nsource = 0\nzones.z.polygon = {ZONE}\n"
+        "zones.z.intrusion = true\n[cameras.b]\nsource = 1",
         f"[cameras.camera]\nsource = 0\n[cameras.b]\nsource = 1\n[cameras.camera.lines]\ndoor.points = {LINE}\n"
         f"[cameras.camera.zones.z]\npolygon = {ZONE}\nintrusion = true",
     ],
@@ -164,7 +164,8 @@ def test_other_web_sites_can_neither_read_nor_change_it(watch, page):
         drawn = json.dumps(json.loads(fetch(port, "/cameras/0")[1])["scene"] | {"lines": []})
         page.goto(other)
         attempts = """([url, body]) => Promise.allSettled([fetch(url), fetch(url, {mode: "no-cors"}),
-            fetch(url + "/scene", {method: "PUT", body, headers: {"X-Lowhawk": "1"}})]).then(all => all.map(own => own.status))"""
+            fetch(url + "/scene", {method: "PUT", body, headers: {"X-Lowhawk": "1"}})])
+            .then(all => all.map(own => own.status))"""
         assert page.evaluate(attempts, [f"http://127.0.0.1:{port}/cameras/0", drawn]) == ["rejected"] * 3
         assert fetch(port, "/cameras/0", Host=f"rebound.example:{port}")[0] == 403
         assert fetch(port, "/cameras/0/scene", "PUT", drawn)[0] == 403

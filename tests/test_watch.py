@@ -294,7 +294,8 @@ def test_any_scene_is_read_or_refused_by_name(table):
 
 
 def camera(name, more=""):
-    return f'[cameras.{name}]\ndetections = "{name}.txt"\n{more}\n[cameras.{name}.zones.all]\npolygon = [[0, 0], [900, 0], [900, 500], [0, 500]]\n'
+    zone = "zones.all.polygon = [[0, 0], [900, 0], [900, 500], [0, 500]]"
+    return f'[cameras.{name}]\ndetections = "{name}.txt"\n{more}\n{zone}\n'
 
 
 @pytest.mark.parametrize(("planes", "people"), [(("hall", "hall"), 2), (("hall", "yard"), 4)])

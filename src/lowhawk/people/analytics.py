@@ -10,8 +10,8 @@ from typing import TypeVar, cast
 from lowhawk.boxes import Boxes
 from lowhawk.errors import LowhawkError
 from lowhawk.people.distancing import DistanceWatch
-from lowhawk.people.falls import FallWatch
 from lowhawk.people.events import Event, Moment, Person, Rule
+from lowhawk.people.falls import FallWatch
 from lowhawk.people.ground import Ground
 from lowhawk.people.lines import LineCounter
 from lowhawk.people.scene import View

@@ -23,7 +23,7 @@ from lowhawk.people.sources import Source
 from lowhawk.progress import Progress
 
 _TICK_SECONDS = 0.1
-_CONNECTING_SECONDS = 10.0
+_CONNECTING_SECONDS, _STALL_SECONDS = 10.0, 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,22 +63,16 @@ class Loop:
         """Returns the time at which it ended."""
         from lowhawk.people.live import LiveCameras
 
-        began, lost = time.monotonic(), set[str]()
+        began, lost = (turned := time.monotonic()), set[str]()
         heard = {own.camera: began + _CONNECTING_SECONDS for own in sources}
         try:
             with self._stopping_gently(is_wanted=True), LiveCameras(sources, self.looking, self.progress) as cameras:
                 while not self.stop.is_set() and time.monotonic() < began + (self.seconds or math.inf):
-                    if sight := cameras.next_sight(_TICK_SECONDS):
-                        heard[sight.camera] = time.monotonic()
-                        if sight.camera in lost:
-                            lost.remove(sight.camera)
-                            self.recorder.add([Event(sight.time, sight.camera, "camera_back")])
-                        self._see(sight)
-                    for camera, last in heard.items():
-                        if camera not in lost and (silent := time.monotonic() - last) > self.site.patience(camera):
-                            lost.add(camera)
-                            self.recorder.take(self.site.stop(camera))
-                            self.recorder.add([Event(time.time() - silent, camera, "camera_lost")])
+                    self._hear(cameras.next_sight(_TICK_SECONDS), heard, lost)
+                    if time.monotonic() - turned > _STALL_SECONDS:  # A slow disk is not the cameras' silence.
+                        heard = {camera: max(last, time.monotonic() - _STALL_SECONDS) for camera, last in heard.items()}
+                    turned = time.monotonic()
+                    self._miss(heard, lost)
                     self._tick()
                 ended = time.time()
             for camera in heard:
@@ -96,6 +90,21 @@ class Loop:
         with self._stopping_gently(is_wanted=True):
             while not self.stop.wait(_TICK_SECONDS):
                 self._tick()
+
+    def _hear(self, sight: Sight | None, heard: dict[str, float], lost: set[str]) -> None:
+        if sight:
+            heard[sight.camera] = time.monotonic()
+            if sight.camera in lost:
+                lost.remove(sight.camera)
+                self.recorder.add([Event(sight.time, sight.camera, "camera_back")])
+            self._see(sight)
+
+    def _miss(self, heard: Mapping[str, float], lost: set[str]) -> None:
+        for camera, last in heard.items():
+            if camera not in lost and (silent := time.monotonic() - last) > self.site.patience(camera):
+                lost.add(camera)
+                self.recorder.take(self.site.stop(camera))
+                self.recorder.add([Event(time.time() - silent, camera, "camera_lost")])
 
     def _until_its_end(self, source: Source, replay: Replay | None, start: float) -> Iterator[Sight]:
         for sight in self.looking.recording(source, replay, start):

@@ -41,9 +41,8 @@ class Receiver(ABC):
     def send(self, id: str, body: str) -> None:
         """Return once the receiver has acknowledged it, or raise OSError."""
 
-    def close(self) -> None:
+    def close(self) -> None:  # noqa: B027
         """Called after a failure, and when there is nothing more to send for now."""
-        return
 
 
 class Webhook(Receiver):

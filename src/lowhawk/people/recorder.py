@@ -14,7 +14,7 @@ from lowhawk.people.outbox import Sender
 from lowhawk.people.receivers import RECEIVERS
 from lowhawk.people.scene import Scene, find_time_zone
 from lowhawk.people.site import Settled, Site
-from lowhawk.people.store import EVENT_FIELDS, OVERLAP_SECONDS, Store
+from lowhawk.people.store import EVENT_FIELDS, Store
 
 _COMMIT_SECONDS, _PRUNE_SECONDS, _DAY_SECONDS = 1.0, 3600.0, 86_400
 
@@ -48,9 +48,7 @@ class Recorder:
     def take(self, frames: Iterable[Settled]) -> None:
         for settled in frames:
             sight, analytics = settled.sight, self._site.analytics[settled.sight.camera]
-            if sight.time > self._limits[sight.camera] + OVERLAP_SECONDS or self._limits[sight.camera] <= (
-                self._store.start or 0
-            ):
+            if sight.time >= self._limits[sight.camera]:
                 raise LowhawkError(
                     f"{self._store.path}: holds {sight.camera} at {iso_time(sight.time, self._time_zone)} already, and "
                     "would count its people twice. Check --start, name the camera in the scene, or give another --db."

@@ -7,16 +7,20 @@ import re
 import zoneinfo
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, field
 
 from lowhawk.data.documents import read_toml
 from lowhawk.errors import LowhawkError
+from lowhawk.people.ground import Ground
+from lowhawk.people.hours import Hours
+from lowhawk.people.receivers import RECEIVERS
+from lowhawk.people.scene_keys import Table, converted, quoted
+from lowhawk.people.shapes import area, crosses_itself
 
 LONE_CAMERA = "camera"
-MOST_CAMERAS, MOST_SHAPES, _LONGEST_NAME = 64, 200, 100
+MOST_CAMERAS, MOST_SHAPES = 64, 200
 ALERT_KINDS = ("intrusion", "loitering", "congestion", "distancing", "fall", "camera_lost", "camera_back")
 
 _Number = Annotated[float, Meta(ge=-1e8, le=1e8)]
@@ -26,13 +30,7 @@ Point = tuple[_Number, _Number]
 _Points = Annotated[tuple[Point, ...], Meta(max_length=1000)]
 
 
-class _Table(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    def faults(self) -> Iterator[tuple[str, str]]:
-        """Each key that is wrong although its type is right, with the cause and remedy."""
-        yield from ()
-
-
-class Line(_Table, frozen=True):
+class Line(Table, frozen=True):
     """Crossing from its left to its right, as one looks from the first point to the second, is `in`."""
 
     points: tuple[Point, Point]
@@ -44,7 +42,7 @@ class Line(_Table, frozen=True):
             yield "points", _FRACTIONS
 
 
-class Congestion(_Table, frozen=True):
+class Congestion(Table, frozen=True):
     people: Annotated[int, Meta(ge=1)] | None = None
     density: _Positive | None = None
     seconds: _Seconds = 10.0
@@ -54,7 +52,7 @@ class Congestion(_Table, frozen=True):
             yield "", "needs one limit. Give people, or density in people to a square metre."
 
 
-class Zone(_Table, frozen=True):
+class Zone(Table, frozen=True):
     polygon: _Points
     intrusion: bool | None = None
     hours: tuple[str, ...] | str = ()
@@ -62,9 +60,6 @@ class Zone(_Table, frozen=True):
     congestion: Congestion | None = None
 
     def faults(self) -> Iterator[tuple[str, str]]:
-        from lowhawk.people.hours import Hours
-        from lowhawk.people.shapes import area, crosses_itself
-
         if len(set(self.polygon)) < 3:
             yield "polygon", f"has {len(set(self.polygon))} corners. Give 3 or more, like [[0, 0], [90, 0], [90, 60]]."
         elif crosses_itself(self.polygon):
@@ -81,7 +76,7 @@ class Zone(_Table, frozen=True):
             yield "hours", "are those of the intrusion alert. Add intrusion = true, or remove them."
 
 
-class GroundPoints(_Table, frozen=True):
+class GroundPoints(Table, frozen=True):
     """The same places in the picture and on the ground. Cameras that name one `plane` share its metres."""
 
     pixels: _Points
@@ -89,45 +84,41 @@ class GroundPoints(_Table, frozen=True):
     plane: str | None = None
 
     def faults(self) -> Iterator[tuple[str, str]]:
-        from lowhawk.people.ground import Ground
-
         try:
             Ground(self.pixels, self.metres)
         except ValueError as cause:
             yield "", str(cause)
 
 
-class Distancing(_Table, frozen=True):
+class Distancing(Table, frozen=True):
     metres: _Positive
     seconds: _Seconds = 2.0
 
 
-class Falls(_Table, frozen=True):
+class Falls(Table, frozen=True):
     seconds: Annotated[float, Meta(ge=0.5, le=3600)] = 2.0
 
 
-class View(_Table, frozen=True, kw_only=True):
+class View(Table, frozen=True, kw_only=True):
     """What one camera watches for. `size` is that of the picture on which the pixels were read."""
 
     size: tuple[Annotated[int, Meta(ge=16, le=10**5)], Annotated[int, Meta(ge=16, le=10**5)]] | None = None
     position: Literal["feet", "centre", "center"] = "feet"
-    lines: dict[str, Line] = {}
-    zones: dict[str, Zone] = {}
+    lines: dict[str, Line] = field(default_factory=dict)
+    zones: dict[str, Zone] = field(default_factory=dict)
     ground: GroundPoints | None = None
     distancing: Distancing | None = None
     falls: Falls | None = None
 
     def outside(self, size: tuple[int, int]) -> list[str]:
         """The keys of the shapes that lie wholly beyond a picture of this size, and so would count nobody."""
-        shapes = {f"lines.{_quoted(name)}": own.points for name, own in self.lines.items()}
-        shapes |= {f"zones.{_quoted(name)}": own.polygon for name, own in self.zones.items()}
+        shapes = {f"lines.{quoted(name)}": own.points for name, own in self.lines.items()}
+        shapes |= {f"zones.{quoted(name)}": own.polygon for name, own in self.zones.items()}
         return [
             key for key, points in shapes.items() if any(min(own[at] for own in points) > size[at] for at in (0, 1))
         ]
 
     def faults(self) -> Iterator[tuple[str, str]]:
-        from lowhawk.people.ground import Ground
-
         remedy = "needs metres, and pixels are no measure of them. Add four or more points under ground."
         for key in self.outside(self.size) if self.size else ():
             yield key, "lies outside the picture, going by size. Correct one of them."
@@ -140,9 +131,9 @@ class View(_Table, frozen=True, kw_only=True):
         for name, zone in self.zones.items():
             if zone.congestion and zone.congestion.density:
                 if not self.ground:
-                    yield f"zones.{_quoted(name)}.congestion.density", remedy
+                    yield f"zones.{quoted(name)}.congestion.density", remedy
                 elif not Ground(self.ground.pixels, self.ground.metres).area(zone.polygon):
-                    yield f"zones.{_quoted(name)}.polygon", "reaches the horizon, so it has no area. Draw it lower."
+                    yield f"zones.{quoted(name)}.polygon", "reaches the horizon, so it has no area. Draw it lower."
 
 
 class Camera(View, frozen=True, kw_only=True):
@@ -156,7 +147,7 @@ class Camera(View, frozen=True, kw_only=True):
             yield "source", "is missing. Give a video, URL or camera, or else detections."
 
 
-class Route(_Table, frozen=True):
+class Route(Table, frozen=True):
     """A way between two views, and the least and most time from leaving one to showing in the other."""
 
     between: tuple[str, str]
@@ -167,14 +158,12 @@ class Route(_Table, frozen=True):
             yield "seconds", "are not the least and then the most. Write them like [2, 30]."
 
 
-class Alerts(_Table, frozen=True):
+class Alerts(Table, frozen=True):
     webhook: str | None = None
     mqtt: str | None = None
     kinds: tuple[str, ...] = ALERT_KINDS
 
     def faults(self) -> Iterator[tuple[str, str]]:
-        from lowhawk.people.receivers import RECEIVERS
-
         for key, receiver in RECEIVERS.items():
             try:
                 if (url := getattr(self, key)) is not None:
@@ -194,7 +183,7 @@ class Scene(View, frozen=True, kw_only=True):
     time_zone: str | None = None
     keep_days: _Positive | None = None
     alerts: Alerts = Alerts()
-    cameras: dict[str, Camera] = {}
+    cameras: dict[str, Camera] = field(default_factory=dict)
     routes: tuple[Route, ...] = ()
 
     @property
@@ -204,12 +193,12 @@ class Scene(View, frozen=True, kw_only=True):
     def faults(self) -> Iterator[tuple[str, str]]:
         for key in View.__struct_fields__ if self.cameras else ():
             if getattr(self, key) != getattr(View(), key):
-                yield key, f"belongs to no camera. Move it to cameras.{_quoted(next(iter(self.cameras)))}.{key}."
+                yield key, f"belongs to no camera. Move it to cameras.{quoted(next(iter(self.cameras)))}.{key}."
         yield from super().faults()
         if len(self.cameras) > MOST_CAMERAS:
             yield "cameras", f"are more than {MOST_CAMERAS}. Share them among several scenes."
         for name in (name for name in self.cameras if re.search(r"[^\w -]", name)):
-            yield f"cameras.{_quoted(name)}", "can't be a file's name. Use letters, digits, spaces, - and _."
+            yield f"cameras.{quoted(name)}", "can't be a file's name. Use letters, digits, spaces, - and _."
         for at, route in enumerate(self.routes):
             for name in set(route.between) - set(self.cameras):
                 yield f"routes[{at + 1}].between", f"names {name[:40]!r}, which is not under cameras. Correct it."
@@ -225,20 +214,6 @@ class Scene(View, frozen=True, kw_only=True):
 
 
 _FRACTIONS = "seem to be fractions of the picture. Give pixels."
-_Kind = TypeVar("_Kind", bound=_Table)
-_EXAMPLES = {
-    "points": "two points, like [[0, 100], [640, 100]]",
-    "polygon": "up to 1,000 corners, like [[0, 0], [300, 0], [300, 200]]",
-    "pixels": "points, like [[12, 400], [630, 410], [500, 150], [140, 150]]",
-    "size": "a width and height, like [1280, 720]",
-    "position": '"feet" or "centre"',
-    "hours": 'text in quotes, like ["22:00-06:00", "sat-sun"]',
-    "congestion": "a table, like { people = 10, seconds = 30 }",
-    "distancing": "a table, like { metres = 2, seconds = 5 }",
-    "falls": "a table, like { seconds = 2 }",
-    "intrusion": "true or false",
-    "routes": "a [[routes]] table for each",
-}
 
 
 def read_scene(path: Path) -> Scene:
@@ -248,7 +223,7 @@ def read_scene(path: Path) -> Scene:
 def scene_from(table: Mapping[str, Any], path: Path) -> Scene:
     """Refuses the first mistake, by its key."""
     try:
-        return _converted(Scene, table, "")
+        return converted(Scene, table, "")
     except ValueError as error:
         raise LowhawkError(f"{path}: {error}") from None
 
@@ -262,59 +237,3 @@ def find_time_zone(name: str | None) -> zoneinfo.ZoneInfo | None:
         raise ValueError(
             f"is {name!r:.60}, which is no time zone. Give one like {[*near, 'Europe/Paris'][0]!r}."
         ) from None
-
-
-def _converted(kind: type[_Kind], table: object, place: str) -> _Kind:
-    """Table by table, as msgspec's own messages leave out the names of zones and lines."""
-    fields = {field.name: field for field in msgspec.structs.fields(kind)}
-    if not isinstance(table, Mapping):
-        example = _EXAMPLES.get(place.rpartition(".")[2], f"a [{place}] table with {', '.join(list(fields)[:3])}")
-        raise ValueError(f"{place} is no table. Give {example}.")
-    values = {}
-    for key, value in table.items():
-        if key not in fields:
-            near = difflib.get_close_matches(key.lower(), fields, 1)
-            remedy = f"Did you mean {near[0]}?" if near else f"The keys here are: {', '.join(fields)}."
-            raise ValueError(f"{_within(place, _quoted(key[:60]))} is no key of a scene. {remedy}")
-        values[key] = _value(key, fields[key].type, value, _within(place, key))
-    for key in (key for key, field in fields.items() if field.required and key not in values):
-        raise ValueError(f"{_within(place, key)} is missing. Give {_EXAMPLES.get(key, 'it')}.")
-    for key, cause in (result := kind(**values)).faults():
-        raise ValueError(f"{_within(place, key)} {cause}")
-    return result
-
-
-def _value(key: str, kind: Any, value: object, place: str) -> object:
-    inner = next((own for own in (kind, *getattr(kind, "__args__", ())) if _is_table(own)), None)
-    origin = getattr(kind, "__origin__", None)
-    if inner and origin is dict:
-        if not isinstance(value, Mapping) or not all(isinstance(own, Mapping) for own in value.values()):
-            raise ValueError(f"{place} needs a name for each. Give each its own table, like [{place}.door].")
-        for name in value:
-            if not name.strip() or len(name) > _LONGEST_NAME or not name.isprintable():
-                raise ValueError(
-                    f"{place}.{_quoted(name[:40])} is no name. Use 1 to {_LONGEST_NAME} printable characters."
-                )
-        return {name: _converted(inner, own, f"{place}.{_quoted(name)}") for name, own in value.items()}
-    if inner and origin is tuple and isinstance(value, list):
-        return tuple(_converted(inner, own, f"{place}[{at}]") for at, own in enumerate(value, 1))
-    if inner and origin is not tuple:
-        return _converted(inner, value, place)
-    try:
-        return msgspec.convert(value, kind, strict=False)
-    except msgspec.ValidationError as error:
-        cause = str(error).split(" - at")[0].replace("`", "").replace(" | null", "")
-        remedy = f"Give {_EXAMPLES[key]}." if key in _EXAMPLES else "Correct it."
-        raise ValueError(f"{place} is wrong ({cause[0].lower()}{cause[1:80]}). {remedy}") from None
-
-
-def _is_table(kind: object) -> bool:
-    return type(kind) is type(_Table)
-
-
-def _within(place: str, key: str) -> str:
-    return ".".join(filter(None, (place, key)))
-
-
-def _quoted(name: str) -> str:
-    return name if re.fullmatch(r"[\w-]+", name) else msgspec.json.encode(name).decode()

@@ -18,7 +18,7 @@ from lowhawk.people.events import Event
 FORMAT_VERSION = 1
 QUARTER_SECONDS = 900
 """Totals are kept for quarters of an hour, as every time zone's hours start on one."""
-OVERLAP_SECONDS = 2.0
+_OVERLAP_SECONDS = 2.0
 """A recorder's files may seem to overlap by this much, as their starts are given in whole seconds."""
 EVENT_FIELDS = tuple(field.name for field in dataclasses.fields(Event))
 _APPLICATION_ID = 0x4C48574B
@@ -136,8 +136,8 @@ class Store:
         )
         if earlier != settings and self.stored_frames:
             raise LowhawkError(
-                f"{path}: holds this recording as it was watched with another scene, model, --start or --seconds, and would count "
-                "its people twice. Give another --db."
+                f"{path}: holds this recording as it was watched with another scene, model, --start or --seconds, and "
+                "would count its people twice. Give another --db."
             )
         if earlier != settings:
             with connection:
@@ -153,11 +153,12 @@ class Store:
         return int(self.connection.execute(query, (self.run,)).fetchone()[0])
 
     def next_watched(self, camera: str) -> float:
-        """When another run's time on this camera begins, from this one's start on."""
+        """The time from which this recording would go over another run's on this camera."""
+        if self.start is None:
+            return math.inf
         query = "SELECT min(start) FROM spans WHERE camera = ? AND run != ? AND end > ?"
-        after = math.inf if self.start is None else self.start + OVERLAP_SECONDS
-        found: float | None = self.connection.execute(query, (camera, self.run, after)).fetchone()[0]
-        return math.inf if found is None else found
+        (found,) = self.connection.execute(query, (camera, self.run, self.start + _OVERLAP_SECONDS)).fetchone()
+        return math.inf if found is None else float(found) + _OVERLAP_SECONDS * (found > self.start)
 
     def add(self, event: Event, alerts: Mapping[str, dict[str, object]]) -> None:
         """`alerts` has the message for each receiver, all but its id."""

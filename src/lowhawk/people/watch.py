@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 import tempfile
 import threading
@@ -14,7 +13,6 @@ from pathlib import Path
 
 import msgspec
 
-from lowhawk.data.same_classes import matching_numbers
 from lowhawk.errors import LowhawkError
 from lowhawk.files import PathLike, check_output, optional_path, sha256
 from lowhawk.pages.page import without_folders
@@ -25,22 +23,19 @@ from lowhawk.people.loops import Loop
 from lowhawk.people.outbox import Sender
 from lowhawk.people.page.board import Board
 from lowhawk.people.page.figures import Figures
+from lowhawk.people.preparing import aim_at_people, digest, start_time, starting_score
 from lowhawk.people.receivers import RECEIVERS
 from lowhawk.people.recorder import Recorder
 from lowhawk.people.replay import Replay
 from lowhawk.people.scene import Alerts, Scene, find_time_zone, read_scene
 from lowhawk.people.site import Site
-from lowhawk.people.sources import Source, find_sources
+from lowhawk.people.sources import find_sources
 from lowhawk.people.store import Store, opened, sole_writer
 from lowhawk.people.summary import WatchSummary, scope, summarise
 from lowhawk.progress import SILENT, Progress
 from lowhawk.runtime.detector import Detector, Names
 from lowhawk.runtime.foreign.choosing import Family
 from lowhawk.skips import Skips
-
-FILE_SCORE = 0.4
-_PEOPLE = ("person", "people", "pedestrian", "human")
-_FAINTEST = 0.05
 
 
 def watch(
@@ -99,7 +94,7 @@ def watch(
     plan = Scene() if serve and not scene_path.exists() else read_scene(scene_path)
     sources = find_sources(plan, scene_path, source, detections, fps)
     is_live, inputs = sources[0].address is not None, [scene_path, *(path for own in sources for path in own.paths)]
-    origin = _origin(start, plan, scene_path, is_live)
+    origin = start_time(start, plan, scene_path, is_live)
     if report:
         check_output(Path(report), ".html", inputs)
     if blur and not (draw or serve):
@@ -133,17 +128,17 @@ def watch(
                 threads=threads,
                 progress=progress,
             )
-            min_score = _for_people(detector, is_narrowed=bool(classes))
+            min_score = aim_at_people(detector, is_narrowed=bool(classes))
         elif model:
             raise LowhawkError("Both a model and detections were given. Leave out one of them.")
-        min_score = _checked_score(min_score, sources, replays)
+        min_score = starting_score(min_score, sources, replays)
 
         recording, settings = None, ""
         if database and not is_live:
-            recording = _digest([(own.camera, list(map(sha256, own.paths))) for own in sources])
+            recording = digest([(own.camera, list(map(sha256, own.paths))) for own in sources])
             rules = msgspec.structs.replace(plan, alerts=Alerts(), keep_days=None)
             given = str(start), fps, seconds, min_score, classes, motion_gate, tile
-            settings = _digest((rules, given, detector and detector.path and sha256(detector.path)))
+            settings = digest((rules, given, detector and detector.path and sha256(detector.path)))
         path = database or Path(stack.enter_context(tempfile.TemporaryDirectory()), "events.db")
         with opened(path, creates=True):  # A file of another kind is refused before a lock is put beside it.
             stack.enter_context(sole_writer(path))
@@ -185,55 +180,3 @@ def watch(
         if page and not (is_live or seconds):
             loop.linger()
     return summary
-
-
-def _origin(start: str | datetime | None, scene: Scene, scene_path: Path, is_live: bool) -> float | None:
-    """When the run or the recording starts, if that is known."""
-    if is_live and start:
-        raise LowhawkError("--start is the date of a recording, and the source is live. Leave it out.")
-    if is_live:
-        return time.time()
-    if not start:
-        for name in (name for view in scene.views.values() for name, zone in view.zones.items() if zone.hours):
-            raise LowhawkError(
-                f"{scene_path}: zones.{name}.hours needs the time of day. Give --start, such as 2027-01-04T22:30."
-            )
-        return None
-    try:
-        moment = datetime.fromisoformat(start.strip().replace("Z", "+00:00")) if isinstance(start, str) else start
-        if not 1971 < moment.year < 9000:
-            raise ValueError
-    except ValueError:
-        raise LowhawkError(f"--start is {str(start)[:40]!r}. Give a date and time, such as 2027-01-04T09:00.") from None
-    return (moment if moment.tzinfo else moment.replace(tzinfo=find_time_zone(scene.time_zone))).timestamp()
-
-
-def _for_people(detector: Detector, *, is_narrowed: bool) -> float:
-    """Make it give people alone, down to faint ones, and return the score that starts a track."""
-    if not is_narrowed and len(detector.classes) > 1:
-        numbers = matching_numbers(detector.classes, _PEOPLE)
-        if not (people := [name for name, at in zip(detector.classes, numbers, strict=True) if at >= 0]):
-            raise LowhawkError(
-                f"The model has no class called person, but {', '.join(detector.classes[:8])}. Choose with --class."
-            )
-        detector.narrow(people)
-    sure = detector.min_score or FILE_SCORE
-    detector.min_score = min(sure, max(sure**2, _FAINTEST))
-    return sure
-
-
-def _checked_score(min_score: float | None, sources: Sequence[Source], replays: dict[str, Replay]) -> float:
-    least = FILE_SCORE if min_score is None else min_score
-    if not math.isfinite(least):
-        raise LowhawkError(f"--min-score is {least}. Give a number.")
-    bests = [own.best_score for own in replays.values() if own.best_score is not None]
-    if min_score is None and bests and max(bests) < least:
-        raise LowhawkError(
-            f"{next(own.detections for own in sources if own.detections)}: its best score is {max(bests):g}, "
-            f"and it takes {least:g} to start a track. Give the --min-score that suits its detector."
-        )
-    return least
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()

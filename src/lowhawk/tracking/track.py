@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -46,8 +45,7 @@ class Track:
         self.look = look if self.look is None else (1 - 1 / _LOOK_FRAMES) * self.look + look
 
     def unit_look(self) -> Floats | None:
-        unit: Any = None if self.look is None else self.look / np.linalg.norm(self.look)
-        return unit  # type: ignore[no-any-return]
+        return None if self.look is None else self.look / float(np.linalg.norm(self.look))
 
     def forget_before(self, number: int) -> None:
         del self.points[: number - self.first]

@@ -26,7 +26,6 @@ from lowhawk.people.page.board import Board, Snapshot
 from lowhawk.people.page.editing import Drawn, SceneFile, Shape
 from lowhawk.people.page.figures import Figures, extent
 from lowhawk.people.page.gauges import Gauges, Power
-from lowhawk.people.scene import View
 from lowhawk.people.site import BREAK_SECONDS
 from lowhawk.people.store import opened
 from lowhawk.progress import Progress
