@@ -55,12 +55,12 @@ def tracks(args: argparse.Namespace, scratch: Path) -> dict[str, object]:
 
 
 def counts(args: argparse.Namespace, scratch: Path) -> dict[str, object]:
-    """Each figure is given for the whole video, and for the frames that a student of its first part never saw."""
+    """The unseen part is what a student of the first part never saw."""
     folder, out = args.shared / "data/pets09", scratch / "tracks.txt"
     lowhawk.watch(folder / "video.avi", scene=folder / "scene.toml", model=args.model, fps=PETS_FPS, tracks=out)
     truth, found, figures = np.loadtxt(folder / "gt.txt", delimiter=","), np.loadtxt(out, delimiter=","), {}
-    for part, first in (("whole", 0), ("unseen", TAUGHT_FRAMES)):
-        sides, runs = [own[(own[:, 0] > first) & (own[:, 6] > 0)] for own in (truth, found)], []
+    for part, first, least in (("whole", 0, 0), ("without flagged rows", 0, 1e-9), ("unseen", TAUGHT_FRAMES, 0)):
+        sides, runs = [own[(own[:, 0] > first) & (own[:, 6] >= least)] for own in (truth, found)], []
         for name, rows in zip(("true.txt", "found.txt"), sides, strict=True):
             np.savetxt(scratch / name, rows[:, :7], "%.8g", ",")
             runs.append(lowhawk.watch(scene=folder / "scene.toml", detections=scratch / name, fps=PETS_FPS))

@@ -112,6 +112,11 @@ def test_one_intruder_is_one_alert(watch, rows, walk, seconds):
     assert (kinds(summary), summary.zones["a"].mean_seconds) == (["intrusion"], seconds)
 
 
+def test_flagged_rows_count_only_in_the_middle_of_a_track(watch):
+    rows = "".join(f"{at},1,80,70,40,80,{int(at in (11, 80))}\n{at},2,180,70,40,80,0\n" for at in range(1, 101))
+    assert [(own.track, own.start, own.seconds) for own in watch(LOBBY, rows).zones["lobby"].visits] == [(1, 1, 7)]
+
+
 def test_a_long_file_is_read_in_pieces_without_a_seam(watch):
     walk = down([*range(60, 140, 4), *range(140, 60, -4)]) * 400
     assert watch(DOOR, mot(walk, walk, ids=True)).lines["door"] == {"in": 800, "out": 800}

@@ -37,6 +37,7 @@ class Replay:
         if path.is_file() and first_bytes(path)[:1] in (b"[", b"{", b"<"):
             raise LowhawkError(f"{path}: is no MOT file. `lowhawk data convert FILE --to mot --out DIR` makes one.")
         self._path, self._spool = path, tempfile.TemporaryFile()  # noqa: SIM115
+        self._counted: dict[float, tuple[float, float]] = {}
         self.last_frame, self.last_id, is_sorted, scores, best = 0, 0, True, set[float](), -np.inf
         for piece in read_pieces(path, MAX_FILE_MB):
             if len(rows := self._checked(*read_table(path, piece, MAX_FRAMES)[:2])):
@@ -44,6 +45,8 @@ class Replay:
                 self.last_frame = max(self.last_frame, int(rows[:, _FRAME].max()))
                 self.last_id = max(self.last_id, int(rows[:, _ID].max()))
                 scores.update(np.unique(rows[:, _SCORE])[: 3 * (len(scores) < 3)].tolist())
+                if scores <= {0, 1}:
+                    self._note_counted(rows[rows[:, _SCORE] > 0])
                 best = rows[rows[:, _ID] < 0, _SCORE].max(initial=best)
                 with writing(Path(tempfile.gettempdir())):
                     self._spool.write(rows.tobytes())
@@ -95,6 +98,18 @@ class Replay:
         table[:, _LINE] = lines
         return table
 
+    def _note_counted(self, rows: Floats) -> None:
+        for frame, own in rows[rows[:, _ID] >= 0, :2].tolist():
+            first, last = self._counted.get(own, (frame, frame))
+            self._counted[own] = min(first, frame), max(last, frame)
+
+    def _unflagged(self, rows: Floats) -> Floats:
+        """Without the flagged rows, but for those in the middle of a track: they tell where that person was."""
+        flagged = rows[is_flagged := rows[:, _SCORE] == 0, :2].tolist()
+        spans = (self._counted.get(own, (0, 0)) for _, own in flagged)
+        is_flagged[is_flagged] = [not first < row[0] < last for row, (first, last) in zip(flagged, spans, strict=True)]
+        return rows[~is_flagged]
+
     def _pieces(self) -> Iterator[Floats]:
         self._spool.seek(0)
         while block := self._spool.read(_PIECE_ROWS * _ROW_BYTES):
@@ -103,7 +118,7 @@ class Replay:
     def _whole_frames(self) -> Iterator[Floats]:
         rest = np.zeros((0, _LINE + 1))
         for piece in self._pieces():
-            rows = np.concatenate((rest, piece[piece[:, _SCORE] > 0] if self._has_flags else piece))
+            rows = np.concatenate((rest, self._unflagged(piece) if self._has_flags else piece))
             done, rest = np.split(rows, rows[:, _FRAME].searchsorted(rows[-1:, _FRAME]) if len(rows) else [0])
             yield rest if len(rest) > MOST_BOXES else done
         yield rest
