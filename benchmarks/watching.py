@@ -48,6 +48,8 @@ def tracks(args: argparse.Namespace, scratch: Path) -> dict[str, object]:
         (folder := scratch / name).mkdir()
         subprocess.run([*tracking_peers(args), "track", boxes, str(fps), folder], check=True)
         lowhawk.watch(scene=scene, detections=boxes, fps=fps, tracks=folder / "lowhawk.txt")
+        video = next((data / name).glob("video.*"))
+        lowhawk.watch(video, scene=scene, detections=boxes, fps=fps, tracks=folder / "lowhawk with the video.txt")
         scores = {own.stem: lowhawk.evaluate(data / name / "gt.txt", own, protocol="mot") for own in folder.iterdir()}
         keys = "hota", "idf1", "mota", "tracks"
         figures[name] = {key: str([round(getattr(own, key), 3) for key in keys]) for key, own in sorted(scores.items())}

@@ -30,7 +30,7 @@ from lowhawk.pages.table import Table, amount
 @option("--serve", is_flag=True, help="Serve the live page, on which a scene can be drawn, and /metrics.")
 @option("--listen", metavar="[HOST:]PORT", help="Off loopback it needs LOWHAWK_TOKEN.  [default: 127.0.0.1:8642]")
 @options.meter
-@option("--min-score", type=float, help="The least that starts a track.  [default: the model's own, or 0.4 for a file]")
+@option("--min-score", type=float, help="The least that starts a track.  [default: the model's own, or 0.5 for a file]")
 @options.only
 @options.detecting
 @options.as_json

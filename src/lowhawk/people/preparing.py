@@ -18,7 +18,7 @@ from lowhawk.people.scene import Scene, find_time_zone
 from lowhawk.people.sources import Source
 from lowhawk.runtime.detector import Detector
 
-FILE_SCORE = 0.4
+FILE_SCORE = 0.5
 _PEOPLE = ("person", "people", "pedestrian", "human")
 _FAINTEST = 0.05
 

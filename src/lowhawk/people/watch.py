@@ -81,7 +81,7 @@ def watch(
         tracks: A MOT file to write, and `draw` an .mp4 file. For several cameras each is a folder.
         blur: Blur people in `draw` and on the page.
         serve: Serve the live page and the metrics at `listen`: PORT or HOST:PORT. Off loopback it needs `token`.
-        min_score: The least score that starts a track. The default is the model's own, or 0.4 for `detections`.
+        min_score: The least score that starts a track. The default is the model's own, or 0.5 for `detections`.
         on_event: Hears of each event as it happens.
         stop: Setting it ends the run, as Ctrl-C does.
 

@@ -15,13 +15,15 @@ HIDDEN_SECONDS = 3.0
 """The longest that someone can be out of sight and stay the same person."""
 STRETCH_SECONDS = 1.0
 """How much of each track tells its place and velocity at the gap."""
+_ERROR_SECONDS = 0.1
+"""A detector's error lasts about this long, so frames that come closer together each tell less."""
 _JITTER, _SPEED = 0.075, 0.6
 _PLACE_JITTER, _SPEED_JITTER = 0.3, 0.15
-_AGILITY = 0.075
-_SIZE_JITTER = 0.1
+_AGILITY = 0.085
+_SIZE_JITTER, _GROWTH = 0.067, 0.056
 _TAILS = 6.0
 _GATE = 2.0
-_GAP_COST = 0.6
+_GAP_COST = 0.9
 _LOOK_COST = 15.0
 
 End = tuple[float, complex, complex, float, float]
@@ -36,8 +38,9 @@ def end_of(track: Track, *, is_start: bool) -> End:
     seen = [own for own in (points[:at] if is_start else points[at:]) if own[SCORE]]
     times, places = [own[TIME] - time for own in seen], [complex(a + c, b + d) / 2 for a, b, c, d, _, _ in seen]
     middle, centre = sum(times) / len(seen), sum(places) / len(seen)
-    spread = sum((own - middle) ** 2 for own in times) + (_JITTER / _SPEED) ** 2
-    velocity = sum((own - middle) * place for own, place in zip(times, places, strict=True)) / spread
+    weight = min(1.0, (1 + abs(times[-1] - times[0]) / _ERROR_SECONDS) / len(seen))
+    spread = weight * sum((own - middle) ** 2 for own in times) + (_JITTER / _SPEED) ** 2
+    velocity = weight * sum((own - middle) * place for own, place in zip(times, places, strict=True)) / spread
     side = sorted(max(c - a, d - b) for a, b, c, d, _, _ in seen)[len(seen) // 2]
     return time, centre - middle * velocity, velocity, _JITTER**2 / spread, side
 
@@ -52,7 +55,7 @@ def joining_costs(earlier: Sequence[Track], later: Sequence[Track]) -> Floats:
     place_spreads = _PLACE_JITTER**2 + _AGILITY * gaps**3 / 12 + doubts * gaps**2 / 4
     speed_spreads = _SPEED_JITTER**2 + _AGILITY * gaps + doubts
     errors = np.abs(moves - (before[2] + after[2]) / 2 * gaps) ** 2 / place_spreads + np.abs(turns) ** 2 / speed_spreads
-    errors = errors / areas + (np.log(after[4] / before[4]) / _SIZE_JITTER) ** 2
+    errors = errors / areas + np.log(after[4] / before[4]) ** 2 / (_SIZE_JITTER**2 + (_GROWTH * gaps) ** 2)
     costs = (_TAILS + 5) / 2 * np.log1p(errors / _TAILS) + np.log(place_spreads * speed_spreads)
     costs += _GAP_COST * gaps - _GATE
     if earlier[0].look is not None:

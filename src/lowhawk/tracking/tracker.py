@@ -70,7 +70,7 @@ class Tracker:
     _number: int
     _step: float
 
-    def __init__(self, min_score: float = 0.4, *, ids: Iterator[int] | None = None, is_patient: bool = False) -> None:
+    def __init__(self, min_score: float = 0.5, *, ids: Iterator[int] | None = None, is_patient: bool = False) -> None:
         self._min_score, self._ids, self._is_patient = min_score, ids or itertools.count(1), is_patient
         self._reset()
 
