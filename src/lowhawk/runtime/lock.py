@@ -12,11 +12,11 @@ _USUAL_SECONDS = 0.1
 """The time between frames that the figures below are for."""
 _PATHS = 2
 _SWITCH = 60.0
-_FADING = 0.95
+_FADING = 0.85
 _STEADINESS = 12.0
 _SAME_PLACE = 0.15
 _PRESENCE_RATE = 0.5
-_USUAL_RATE = 0.03
+_USUAL_RATE = 0.06
 _GONE, _BACK = 0.3, 0.35
 """Shares of the target's usual score. A model scores an unfamiliar target low even while it is right on it."""
 _NOTHING = 0.03
