@@ -108,7 +108,7 @@ class Replay:
         flagged = rows[is_flagged := rows[:, _SCORE] == 0, :2].tolist()
         spans = (self._counted.get(own, (0, 0)) for _, own in flagged)
         is_flagged[is_flagged] = [not first < row[0] < last for row, (first, last) in zip(flagged, spans, strict=True)]
-        return rows[~is_flagged]
+        return rows.compress(~is_flagged, 0)
 
     def _pieces(self) -> Iterator[Floats]:
         self._spool.seek(0)

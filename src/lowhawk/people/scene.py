@@ -112,8 +112,8 @@ class View(Table, frozen=True, kw_only=True):
 
     def outside(self, size: tuple[int, int]) -> list[str]:
         """The keys of the shapes that lie wholly beyond a picture of this size, and so would count nobody."""
-        shapes = {f"lines.{quoted(name)}": own.points for name, own in self.lines.items()}
-        shapes |= {f"zones.{quoted(name)}": own.polygon for name, own in self.zones.items()}
+        shapes = {f"lines.{quoted(name)}": list(own.points) for name, own in self.lines.items()}
+        shapes |= {f"zones.{quoted(name)}": list(own.polygon) for name, own in self.zones.items()}
         return [
             key for key, points in shapes.items() if any(min(own[at] for own in points) > size[at] for at in (0, 1))
         ]
