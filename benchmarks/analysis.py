@@ -20,7 +20,7 @@ import numpy as np
 from common import parser
 
 import lowhawk
-from lowhawk.measure.bench import common_fields
+from lowhawk.measure.bench import common_fields, iou_fields
 from lowhawk.measure.record import BenchRun, FrameTable, RunRecord, frame_ious, write_record
 
 ENTRIES, FRAMES, ROUNDS = 30, 50_000, 20_000
@@ -61,7 +61,7 @@ def rank(folder: Path, _: Path) -> None:
         table = FrameTable(names, marks, [None] * FRAMES, targets.tolist(), boxes.tolist(), [0.5] * FRAMES)
         unmeasured = dict.fromkeys(("latency_p50_ms", "latency_p99_ms", "peak_memory_mb", "joules"))
         fields = {"model": "", "backend": "", "threads": 1, "trained_frames": 0, "fps": 30, "passes": 1, "skipped": ()}
-        run = BenchRun(**common_fields(table, "", None), **unmeasured, **fields)
+        run = BenchRun(**common_fields("", None), **iou_fields(table, None), **unmeasured, **fields)
         write_record(folder / f"{entry}.json", RunRecord(run, table))
         ious.append(frame_ious(targets, boxes, "continuous"))
     np.save(folder / "ious.npy", ious)

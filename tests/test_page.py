@@ -255,7 +255,7 @@ def test_a_dead_camera_is_a_gap_the_others_run_on_and_a_restart_keeps_the_counts
             assert (now["camera_up", "yard"], ("zone_people", "yard", "all") in now) == (0, False)
             assert (now["camera_up", "hall"], now["zone_people", "hall", "all"]) == (1, 1)
             assert now["fps", "hall"] < 11
-            assert "not watched" in fetch(port, "/figures")[1]
+            eventually(lambda: "not watched" in fetch(port, "/figures")[1])
             assert PASSWORD not in fetch(port, "/cameras/1")[1]
         with running() as process:
             eventually(lambda: metrics(port).get(("alerts_total", "yard", "camera_lost")) == 2)

@@ -14,7 +14,7 @@ import lowhawk
 from lowhawk import LowhawkError
 from lowhawk.data.dataset import read_dataset
 from lowhawk.energy.sensor import SensorInfo
-from lowhawk.measure.bench import common_fields
+from lowhawk.measure.bench import common_fields, iou_fields
 from lowhawk.measure.record import BenchRun, FrameTable, RunRecord, fingerprints, write_record
 from lowhawk.metrics.bootstrap import Resampling
 from lowhawk.metrics.means import percentile_intervals, resampled_means
@@ -124,7 +124,8 @@ def record(path, table, shifts, **changes):
     boxes = targets + np.outer(shifts * (targets[:, 2] - targets[:, 0]), [1, 0, 1, 0])
     table = FrameTable(table.files, table.fingerprints, table.numbers, table.targets, boxes.tolist(), table.scores)
     run = BenchRun(
-        **common_fields(table, "", None),
+        **common_fields("", None),
+        **iou_fields(table, None),
         **dict.fromkeys(("latency_p50_ms", "latency_p99_ms", "peak_memory_mb", "joules")),
         model="",
         backend="",
