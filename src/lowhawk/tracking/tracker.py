@@ -57,8 +57,8 @@ class Tracker:
     """Gives each object an id, and keeps it through up to 3 s out of sight.
 
     Boxes are chained from frame to frame only while that is clear. A new chain is watched for a second, and then joined
-    to the lost track that its path leads back to, if there is one. So a frame comes out of `update` late: by a third of
-    a second or so while nobody is hidden, and by about 4 s at the most.
+    to the lost track that its path leads back to, if there is one. So a frame comes out of `update` late: by under
+    a second while nobody is hidden, and by about 4.5 s at the most.
 
     Args:
         min_score: A box that scores less can carry a track on, but starts none.
