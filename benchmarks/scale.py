@@ -62,7 +62,7 @@ def main() -> None:
             "50,000 pictures": detect(repeated(pictures, 50_000, scratch / "many"), scratch),
             "with --draw": detect(data / "dac", scratch, "--draw", "drawn"),
             "on ONNX Runtime": detect(data / "dac", scratch, "--backend", "onnxruntime"),
-            "H.264 videos": detect(data / "uav123", scratch),
+            "H.264 videos": detect(data / "uav123", scratch, "--no-lock"),
             "1080p JPEG": detect(enlarged(pictures, ".jpg", 1080, scratch), scratch),
             "4K JPEG": detect(enlarged(pictures, ".jpg", 2160, scratch), scratch),
             "PNG": detect(enlarged(pictures, ".png", 360, scratch), scratch),
