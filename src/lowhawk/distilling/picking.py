@@ -11,7 +11,7 @@ import simplejpeg
 
 from lowhawk.errors import DamagedInputError
 from lowhawk.media.listing import NamedFile
-from lowhawk.media.pictures import Pixels, resize
+from lowhawk.media.pictures import Pixels, shrink
 from lowhawk.media.sources import Frame, frames
 from lowhawk.progress import Progress
 from lowhawk.skips import Skips
@@ -100,8 +100,5 @@ def _looked_at(frame: Frame) -> tuple[Frame, Pixels | str]:
 
 def _picked(frame: Frame, thumbnail: Pixels) -> Picked:
     assert frame.file is not None
-    pixels = frame.load()
-    scale = min(1, _LONGEST_SIDE / max(pixels.shape))
-    pixels = resize(pixels, max(1, round(scale * pixels.shape[1])), max(1, round(scale * len(pixels))))
-    jpeg = simplejpeg.encode_jpeg(pixels, quality=93, colorsubsampling="420")
+    jpeg = simplejpeg.encode_jpeg(shrink(frame.load(), _LONGEST_SIDE), quality=93, colorsubsampling="420")
     return Picked(frame.file, frame.number, frame.time, jpeg, thumbnail)

@@ -18,7 +18,7 @@ from lowhawk.media.pictures import Pixels
 _LONGEST_NAME_BYTES = 240
 COLOURS = ((255, 230, 0), (60, 220, 255), (255, 130, 220), (120, 255, 110), (255, 160, 60), (200, 180, 255))
 _BLACK = (0, 0, 0)
-_FEW = 6
+_FEW, _TEXT_SCALE = 6, 0.4
 
 
 def draw_boxes(picture: Pixels, boxes: Boxes, classes: Sequence[str] = ()) -> Pixels:
@@ -36,19 +36,23 @@ def draw_boxes(picture: Pixels, boxes: Boxes, classes: Sequence[str] = ()) -> Pi
         if len(boxes) > _FEW and x2 - x1 < 20 * weight:
             continue
         is_named = classes and (len(boxes) <= _FEW or x2 - x1 > 40 * weight)
-        base = y1 - 5 * weight if y1 > 17 * weight else y2 + 14 * weight
-        write_label(
-            canvas, f"{classes[label] if is_named else ''} {score:.2f}".strip(), x1 - 2 * weight, base, own, weight
-        )
+        text = f"{classes[label] if is_named else ''} {score:.2f}".strip()
+        height = _text_size(text, weight)[1]
+        base = y1 - 5 * weight if y1 > height + 7 * weight else y2 + height + 4 * weight
+        write_label(canvas, text, x1 - 2 * weight, base, own, weight)
     return canvas
 
 
 def write_label(canvas: Pixels, text: str, left: int, base: int, colour: tuple[int, int, int], weight: int) -> None:
     """Black text on a patch of colour, moved inside the picture if need be."""
-    (width, height), _ = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.4 * weight, weight)
+    width, height = _text_size(text, weight)
     left, base = max(0, min(left, canvas.shape[1] - width)), max(height, min(base, len(canvas) - 3 * weight))
     cv2.rectangle(canvas, (left, base - height - weight), (left + width, base + 2 * weight), colour, cv2.FILLED)
-    cv2.putText(canvas, text, (left, base), cv2.FONT_HERSHEY_SIMPLEX, 0.4 * weight, _BLACK, weight, cv2.LINE_AA)
+    cv2.putText(canvas, text, (left, base), cv2.FONT_HERSHEY_SIMPLEX, _TEXT_SCALE * weight, _BLACK, weight, cv2.LINE_AA)
+
+
+def _text_size(text: str, weight: int) -> Sequence[int]:
+    return cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, _TEXT_SCALE * weight, weight)[0]
 
 
 def drawn_name(file_name: str, *, is_video: bool) -> str:

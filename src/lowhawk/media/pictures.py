@@ -113,3 +113,9 @@ def resize(picture: Pixels, width: int, height: int, out: Pixels | None = None) 
         result = cv2.resize(result, (width, height), out)
     scaled: Pixels = result
     return scaled
+
+
+def shrink(picture: Pixels, longest_side: int) -> Pixels:
+    """In its own shape, with no side longer than this."""
+    scale = min(1, longest_side / max(picture.shape))
+    return resize(picture, max(1, round(scale * picture.shape[1])), max(1, round(scale * len(picture))))

@@ -11,7 +11,6 @@ from lowhawk.errors import LowhawkError
 from lowhawk.people.copies import Copies
 from lowhawk.people.events import Event
 from lowhawk.people.outbox import Sender
-from lowhawk.people.receivers import RECEIVERS
 from lowhawk.people.scene import Scene, find_time_zone
 from lowhawk.people.site import Settled, Site
 from lowhawk.people.store import EVENT_FIELDS, Store
@@ -39,7 +38,7 @@ class Recorder:
     ) -> None:
         self._scene, self._site, self._store, self._senders, self._copies = scene, site, store, senders, copies
         self._on_event, self._is_live, self._time_zone = on_event, is_live, find_time_zone(scene.time_zone)
-        self._receivers = [name for name in RECEIVERS if getattr(scene.alerts, name)]
+        self._receivers = list(scene.alerts.urls)
         self.frames, self.dropped = dict.fromkeys(scene.views, 0), dict.fromkeys(scene.views, 0)
         self._limits = {name: math.inf if is_live else store.next_watched(name) for name in scene.views}
         self._starts: dict[str, float] = {}

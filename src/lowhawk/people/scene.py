@@ -163,6 +163,11 @@ class Alerts(Table, frozen=True):
     mqtt: str | None = None
     kinds: tuple[str, ...] = ALERT_KINDS
 
+    @property
+    def urls(self) -> dict[str, str]:
+        """Of the receivers that are set, by their keys."""
+        return {key: url for key in RECEIVERS if (url := getattr(self, key))}
+
     def faults(self) -> Iterator[tuple[str, str]]:
         for key, receiver in RECEIVERS.items():
             try:

@@ -24,7 +24,6 @@ from lowhawk.people.outbox import Sender
 from lowhawk.people.page.board import Board
 from lowhawk.people.page.figures import Figures
 from lowhawk.people.preparing import aim_at_people, digest, start_time, starting_score
-from lowhawk.people.receivers import RECEIVERS
 from lowhawk.people.recorder import Recorder
 from lowhawk.people.replay import Replay
 from lowhawk.people.scene import Alerts, Scene, find_time_zone, read_scene
@@ -99,7 +98,7 @@ def watch(
         check_output(Path(report), ".html", inputs)
     if blur and not (draw or serve):
         raise LowhawkError("--blur is for --draw and --serve, without which no picture is shown or stored. Add one.")
-    urls = {name: url for name in RECEIVERS if (url := getattr(plan.alerts, name))}
+    urls = plan.alerts.urls
     database = optional_path(db) or (scene_path.with_suffix(".db") if is_live or urls else None)
     if database:
         check_output(database, database.suffix.lower(), inputs)

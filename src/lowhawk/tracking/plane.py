@@ -38,7 +38,6 @@ class Sighting(NamedTuple):
 class Walker:
     """`seen` has the last time for each camera. `heir` is the walker that this one turned out to be."""
 
-    born: float
     seen: dict[str, float] = field(default_factory=dict)
     id: int | None = None
     heir: Walker | None = None
@@ -78,7 +77,7 @@ class Plane:
             found, columns = pair_up(costs)
             rows[at][columns] = found
             if len(new := np.flatnonzero(rows[at] < 0)):
-                rows[at][new] = self._add(own.places[new], time)
+                rows[at][new] = self._add(own.places[new])
         self._states, self._spreads = self._corrected(sightings, weights, rows)
         walkers = [[self._walkers[row] for row in own.tolist()] for own in rows]
         for own, found_ in zip(sightings, walkers, strict=True):
@@ -111,11 +110,11 @@ class Plane:
         spreads = np.linalg.inv(knowledge).astype(float, copy=False)
         return self._states + (spreads @ pulls[..., None])[..., 0], spreads
 
-    def _add(self, places: Floats, time: float) -> range:
+    def _add(self, places: Floats) -> range:
         vague = np.diag((_VAGUE_METRES, _VAGUE_METRES, _FIRST_SPEED, _FIRST_SPEED)) ** 2
         self._states = np.concatenate((self._states, np.hstack((places, 0 * places))))
         self._spreads = np.concatenate((self._spreads, np.tile(vague, (len(places), 1, 1))))
-        self._walkers += [Walker(time) for _ in places]
+        self._walkers += [Walker() for _ in places]
         return range(len(self._walkers) - len(places), len(self._walkers))
 
     def _merge(self, time: float) -> None:

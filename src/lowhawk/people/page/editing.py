@@ -15,7 +15,7 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Table
 
 from lowhawk.errors import LowhawkError
-from lowhawk.files import sha256, write_bytes
+from lowhawk.files import fingerprint, write_bytes
 from lowhawk.people.scene import Point, View, scene_from
 
 
@@ -39,12 +39,12 @@ class Drawn(msgspec.Struct):
 
 class SceneFile:
     def __init__(self, path: Path) -> None:
-        self._path, self._lock, self.revision = path, threading.Lock(), sha256(path)[:12]
+        self._path, self._lock, self.revision = path, threading.Lock(), fingerprint(path)
 
     def save(self, camera: str, drawn: Drawn, size: tuple[int, int] | None, use: Callable[[str, View], None]) -> None:
         """A mistake leaves the file as it was. `revision` changes only once `use` has had the new view."""
         with self._lock:
-            if sha256(self._path)[:12] != self.revision:
+            if fingerprint(self._path) != self.revision:
                 raise LowhawkError(
                     f"{self._path.name} was edited after this run read it. Restart `lowhawk watch` first."
                 )
@@ -54,7 +54,7 @@ class SceneFile:
             view = scene_from(msgspec.toml.decode(text), Path(self._path.name)).views[camera]
             write_bytes(self._path, text.encode())
             use(camera, view)
-            self.revision = sha256(self._path)[:12]
+            self.revision = fingerprint(self._path)
 
 
 def _redrawn(text: str, camera: str, drawn: Drawn, size: tuple[int, int] | None) -> str:

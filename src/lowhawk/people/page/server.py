@@ -18,7 +18,7 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from lowhawk.errors import LowhawkError
-from lowhawk.media.pictures import resize
+from lowhawk.media.pictures import shrink
 from lowhawk.pages.page import render
 from lowhawk.people.drawing import blur
 from lowhawk.people.page import guard
@@ -111,12 +111,8 @@ class LivePage(ExitStack):
             return None
         if self._blurs:
             blur(pixels := pixels.copy(), snapshot.private)
-        scale = min(1, _WIDEST_PICTURE / max(pixels.shape))
-        pixels = resize(pixels, max(1, round(scale * pixels.shape[1])), max(1, round(scale * len(pixels))))
-        return (
-            "data:image/jpeg;base64,"
-            + base64.b64encode(simplejpeg.encode_jpeg(pixels, 80, colorsubsampling="420")).decode()
-        )
+        jpeg = simplejpeg.encode_jpeg(shrink(pixels, _WIDEST_PICTURE), 80, colorsubsampling="420")
+        return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
 
     def _drawn(self, camera: str) -> Drawn:
         revision, view = self._file.revision, self._board.site.analytics[camera].view  # In this order.
