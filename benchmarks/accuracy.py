@@ -13,14 +13,11 @@ import json
 import tempfile
 from pathlib import Path
 
-import numpy as np
 from common import in_fold, is_held_out, parser, split_dac
+from scoring import interval, ious
 
 import lowhawk
-from lowhawk.boxes import paired_iou
 from lowhawk.cli.progress import ConsoleProgress
-from lowhawk.data.dataset import read_dataset
-from lowhawk.networks.graph import build_graph
 from lowhawk.networks.packing import pack
 
 STEPS = 11_000
@@ -34,22 +31,7 @@ CREDITS = (
 def float_twin(path: Path) -> lowhawk.Detector:
     """The model as it was before quantising, from the float weights in its file."""
     model = lowhawk.read_model(path)
-    networks = model.card.design.networks
-    weights = {name: model.float_weights(name) for name in networks}
-    graphs = {name: build_graph(networks[name], weights[name]) for name in networks}
-    return lowhawk.Detector(pack(model.card, graphs, weights))
-
-
-def ious(detector: lowhawk.Detector, folder: Path) -> np.ndarray:
-    targets = {clip.file.name: clip.targets()[None] for clip in read_dataset(folder)}
-    pairs = [(r.boxes.xyxy[0], targets[r.file_name]) for r in detector.stream(folder)]
-    return paired_iou(*zip(*pairs, strict=True))
-
-
-def interval(values: np.ndarray) -> list[float]:
-    """A 95% bootstrap interval of the mean, resampling frames."""
-    means = np.random.default_rng(0).choice(values, (10_000, len(values))).mean(1)
-    return np.percentile(means, (2.5, 97.5)).round(4).tolist()
+    return lowhawk.Detector(pack(model.card, model.all_weights(), quantised=False))
 
 
 def main() -> None:

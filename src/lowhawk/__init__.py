@@ -16,11 +16,12 @@ if TYPE_CHECKING:
     from lowhawk.data.convert import convert
     from lowhawk.distilling.run import distill
     from lowhawk.energy.meter import EnergyMeter
-    from lowhawk.errors import LowhawkError
+    from lowhawk.errors import LimitError, LowhawkError
     from lowhawk.evaluation.arrays import average_precision
     from lowhawk.evaluation.evaluate import evaluate
     from lowhawk.measure.bench import bench
     from lowhawk.measure.record import read_run
+    from lowhawk.networks.listing import recipes
     from lowhawk.objects import Objects
     from lowhawk.people.totals import events
     from lowhawk.people.watch import watch
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from lowhawk.tour import demo
     from lowhawk.tracking.tracker import Tracker
     from lowhawk.training.run import train
+    from lowhawk.tuning.compress import compress
+    from lowhawk.tuning.search import search
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,6 +44,7 @@ __all__ = [
     "Contest",
     "Detector",
     "EnergyMeter",
+    "LimitError",
     "LowhawkError",
     "Objects",
     "Progress",
@@ -49,6 +53,7 @@ __all__ = [
     "average_precision",
     "bench",
     "check_entry",
+    "compress",
     "convert",
     "demo",
     "detect",
@@ -60,6 +65,8 @@ __all__ = [
     "rank",
     "read_model",
     "read_run",
+    "recipes",
+    "search",
     "split",
     "train",
     "watch",
@@ -72,6 +79,7 @@ _HOMES = {
     "Contest": "contest.host",
     "Detector": "runtime.detector",
     "EnergyMeter": "energy.meter",
+    "LimitError": "errors",
     "LowhawkError": "errors",
     "Objects": "objects",
     "Progress": "progress",
@@ -80,6 +88,7 @@ _HOMES = {
     "average_precision": "evaluation.arrays",
     "bench": "measure.bench",
     "check_entry": "contest.check",
+    "compress": "tuning.compress",
     "convert": "data.convert",
     "demo": "tour",
     "detect": "runtime.detect",
@@ -91,6 +100,8 @@ _HOMES = {
     "rank": "contest.rank",
     "read_model": "runtime.model_file",
     "read_run": "measure.record",
+    "recipes": "networks.listing",
+    "search": "tuning.search",
     "split": "analysis.split",
     "train": "training.run",
     "watch": "people.watch",

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection
 
 _EXTRAS = {
-    "train": ("torch", "onnx", "safetensors"),
+    "train": ("torch", "onnx", "safetensors", "optuna"),
     "hub": ("torch", "onnx", "safetensors", "transformers"),
     "tflite": ("ai_edge_litert",),
 }
@@ -17,6 +17,18 @@ class LowhawkError(Exception):
 
 class DamagedInputError(LowhawkError):
     """One picture or video can't be read. Work on many inputs names it and goes on."""
+
+
+class DivergedError(LowhawkError):
+    """A training's loss ran away. Its checkpoint is from before that."""
+
+
+class LimitError(LowhawkError):
+    """No candidate of `compress` or `search` met the limits. `summary` is what the job would have returned."""
+
+    def __init__(self, message: str, summary: object = None) -> None:
+        super().__init__(message)
+        self.summary = summary
 
 
 OnFault = Callable[[str], None]

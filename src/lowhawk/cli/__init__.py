@@ -23,12 +23,30 @@ from lowhawk.cli.doctor import doctor
 from lowhawk.cli.evaluate import evaluate
 from lowhawk.cli.output import INTERRUPTED, REFUSED, tell
 from lowhawk.cli.rank import rank
+from lowhawk.cli.recipes import recipes
 from lowhawk.cli.train import train
+from lowhawk.cli.tuning import compress, search
 from lowhawk.cli.watch import events, watch
 from lowhawk.errors import LowhawkError, without_secrets
 
 app = click.Group(
-    commands=[demo, train, distill, detect, watch, events, evaluate, bench, rank, contest, data, doctor],
+    commands=[
+        demo,
+        train,
+        recipes,
+        distill,
+        compress,
+        search,
+        detect,
+        watch,
+        events,
+        evaluate,
+        bench,
+        rank,
+        contest,
+        data,
+        doctor,
+    ],
     help=lowhawk.__doc__,
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120},
 )

@@ -19,7 +19,9 @@ RULES_HELP = "dac2018-gpu, dac2018-fpga to dac2022-fpga, or a TOML file."
 FORMATS = "COCO, VOC, YOLO, CVAT, LabelMe, Open Images, MOT or plain text"
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-_backend = click.option("--backend", default="auto", help="openvino, onnxruntime, or auto for the faster here.")
+_backend = click.option(
+    "--backend", default="auto", help="openvino or onnxruntime, with any :DEVICE, or auto for the faster here."
+)
 _threads = click.option("--threads", type=int, help="Worker threads.  [default: one for each core]")
 report = click.option("--report", type=PATH, help="An offline HTML report to write.")
 meter = click.option(
@@ -85,22 +87,50 @@ detecting = several(
     click.option("--motion-gate", is_flag=True, help="For a fixed camera: don't run the model while nothing moves."),
     model,
     _backend,
-    click.option("--precision", default="auto", help="int8, float, or auto for the faster here."),
+    click.option(
+        "--precision", default="auto", help="The model's own, such as int8, or float, or auto for the faster."
+    ),
     _threads,
 )
 running = several(
     click.option("--lock/--no-lock", default=None, help="Follow one target from frame to frame.  [default: in video]"),
     detecting,
+    click.option("--tail", metavar="BACKEND[:DEVICE]", help="Run the last layers there, such as on openvino:GPU."),
+    click.option("--tail-layers", type=int, help="How many convolutions that is.  [default: the model's own]"),
+)
+out_model = click.option("--out", type=PATH, required=True, help="The .onnx file to write.")
+recipe = click.option("--recipe", help="One that `lowhawk recipes` lists, or a TOML file.  [default: by the labels]")
+training_device = click.option(
+    "--device", default="auto", help="cpu, cuda, cuda:N, or auto for CUDA where there is one."
+)
+credit = click.option(
+    "--credit", "credits", multiple=True, help="A data source and its terms, to store. May be repeated."
 )
 training = several(
-    click.option("--out", type=PATH, required=True, help="The .onnx file to write."),
+    out_model,
     click.option("--minutes", type=float, help="Time for the whole job.  [default: 25, or none with --steps]"),
     click.option("--steps", type=int, help="A number of steps, for a run that can be repeated exactly."),
     click.option("--from", "start_from", help="One of lowhawk's models to start from."),
     click.option("--size", callback=_size, metavar="WxH", help="The network's input.  [default: to suit the data]"),
     click.option("--seed", type=int, help="Sets the split, weights and augmentation.  [default: 0]"),
     click.option("--validation", type=float, help="The share of frames kept to measure on.  [default: 0.1]"),
-    click.option("--device", default="auto", help="cpu, cuda, cuda:N, or auto for CUDA where there is one."),
+    training_device,
     click.option("--resume", is_flag=True, help="Go on from the checkpoint beside --out."),
-    click.option("--credit", "credits", multiple=True, help="A data source and its terms, to store. May be repeated."),
+    credit,
+)
+tuning = several(
+    click.option("--min-fps", type=float, help="The least frames per second on this machine, from file to box."),
+    click.option("--max-joules", type=float, help="The most energy for each frame. It needs a sensor."),
+    click.option("--max-mb", type=float, help="The largest file, in megabytes."),
+    report,
+    click.option("--steps", type=int, help="Steps for each candidate, in place of a share of the time."),
+    click.option("--validation", type=float, default=0.2, help="The share of frames to compare candidates on."),
+    click.option("--seed", type=int, default=0, help="Sets the split, the weights and the augmentation."),
+    meter,
+    _threads,
+    training_device,
+    credit,
+    selection,
+    label_names,
+    as_json,
 )

@@ -19,11 +19,11 @@ Summary = TypeVar("Summary")
 
 
 @command(
-    help=f"Train a detector on labelled frames, as one int8 ONNX file.\n\n"
-    f"DATA is pictures or videos, labelled in {FORMATS}."
+    help=f"Train a detector on labelled frames, as one ONNX file.\n\nDATA is pictures or videos, labelled in {FORMATS}."
 )
 @argument("data", type=PATH, nargs=-1, required=True)
-@option("--recipe", help="aerial for one target in each frame, or many.  [default: by the labels]")
+@options.recipe
+@option("--teacher", help="A larger lowhawk model with the same head, to imitate beside the labels.")
 @options.training
 @options.selection
 @options.label_names
@@ -31,10 +31,13 @@ Summary = TypeVar("Summary")
 def train(as_json: bool, **given: Any) -> None:
     summary = resumably(lowhawk.train, given)
     frames = f"on {summary.validation_frames:,} validation frames"
-    if summary.iou is None:
-        rows = {"AP50": f"{figure(summary.ap50)} {frames} ({figure(summary.float_ap50)} before quantising)"}
-    else:
-        rows = {"Mean IoU": f"{summary.iou:.3f} {frames} ({summary.float_iou:.3f} before quantising)"}
+    if (before := summary.float_ap50 if summary.iou is None else summary.float_iou) is not None:
+        frames += f" ({before:.3f} before quantising)"
+    rows = (
+        {"AP50": f"{figure(summary.ap50)} {frames}"}
+        if summary.iou is None
+        else {"Mean IoU": f"{summary.iou:.3f} {frames}"}
+    )
     remark = "Those frames come from the footage it trained on. For new places, run `lowhawk bench` on other footage."
     finish(summary, as_json, training_rows(summary) | rows, remark)
 
@@ -50,7 +53,9 @@ def resumably(job: Callable[..., Summary], given: Mapping[str, Any]) -> Summary:
 
 def training_rows(summary: TrainSummary) -> dict[str, str]:
     rows = {
-        "Model": "{} ({:.1f} MB, int8, {}x{})".format(summary.model, summary.size_bytes / 1e6, *summary.input_size),
+        "Model": "{} ({:.1f} MB, {}, {}x{})".format(
+            summary.model, summary.size_bytes / 1e6, summary.precision, *summary.input_size
+        ),
         "Training": f"{summary.frames:,} frames, {summary.steps:,} steps, {summary.seconds:.0f} s on {summary.device}",
     }
     if summary.iou is None:

@@ -21,6 +21,7 @@ from lowhawk.distilling.teacher import Labelled, Teacher
 from lowhawk.errors import LowhawkError
 from lowhawk.files import PathLike, as_paths, check_new_folder, check_output, fingerprint
 from lowhawk.media.listing import list_media
+from lowhawk.networks.outlines import find_outline
 from lowhawk.progress import SILENT, Progress
 from lowhawk.runtime.architecture import Dense, Design
 from lowhawk.runtime.detector import Names
@@ -114,7 +115,7 @@ def distill(
         export_labels(Path(labels), everything, expert.classes, teacher_name)
 
     sized = [(own.frame.size, own.sure.xyxy.tolist()) for own in taught]
-    recipe = planning.fitted("many", sized, len(used), size, start)
+    recipe = planning.fitted(find_outline("many").recipe, sized, len(used), size, start)
     course = Course(
         name="many",
         recipe=recipe,

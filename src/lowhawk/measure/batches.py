@@ -13,16 +13,16 @@ from lowhawk.workers import ordered_map, usable_cores
 _MOST_DECODED_BYTES = 1_000_000_000
 
 
-def all_frames(clips: Sequence[Clip]) -> Iterator[Frame]:
-    return (frame for clip in clips for frame in every_frame(clip))
+def all_frames(clips: Sequence[Clip], most: int | None = None) -> Iterator[Frame]:
+    return itertools.islice((frame for clip in clips for frame in every_frame(clip)), most)
 
 
-def decoded_batches(clips: Sequence[Clip], size: int) -> Iterator[list[Frame]]:
+def decoded_batches(clips: Sequence[Clip], size: int, most: int | None = None) -> Iterator[list[Frame]]:
     """Frames with their pixels, or why they have none. A batch of large frames is cut short, to bound memory.
 
     No decoding goes on while the caller has a batch, as it would slow the work on the clock.
     """
-    frames, batch, held = all_frames(clips), list[Frame](), 0
+    frames, batch, held = all_frames(clips, most), list[Frame](), 0
     while True:
         step = list(itertools.islice(frames, min(8 * usable_cores(), size - len(batch))))
         for frame in ordered_map(_decoded, step, usable_cores()):

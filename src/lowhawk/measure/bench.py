@@ -56,6 +56,8 @@ def bench(
     names: Names | None = None,
     backend: str = "auto",
     precision: str = "auto",
+    tail: str | None = None,
+    tail_layers: int | None = None,
     threads: int | None = None,
     progress: Progress = SILENT,
 ) -> BenchRun:
@@ -91,6 +93,8 @@ def bench(
         names=names,
         backend=backend,
         precision=precision,
+        tail=tail,
+        tail_layers=tail_layers,
         threads=threads,
         progress=progress,
     )

@@ -44,7 +44,9 @@ class Timing:
         *,
         lock: bool | None,
         motion_gate: bool,
+        most_frames: int | None = None,
     ) -> None:
+        self._most_frames = most_frames
         self._stream, self.reused = functools.partial(detector.stream, lock=lock, motion_gate=motion_gate), 0
         self._detector, self._clips, self._rules, self._meter, self._progress = detector, clips, rules, meter, progress
         self._places = {clip.file: at for at, clip in enumerate(clips)}
@@ -96,7 +98,7 @@ class Timing:
             return [stretch]
         stretches, self.frames = [], 0
         labelled = sum(len(clip.frames) for clip in self._clips)
-        for batch in decoded_batches(self._clips, self._rules.batch):
+        for batch in decoded_batches(self._clips, self._rules.batch, self._most_frames):
             least = max(self._shortest, seconds * min(1, len(batch) / labelled))
             stretch, frames = self._looped(lambda batch=batch: self._detect(batch), least)  # type: ignore[misc]
             stretches.append(stretch)
@@ -111,7 +113,7 @@ class Timing:
         return Stretch([(start, self._meter.mark())], loops), frames
 
     def _from_files(self) -> int:
-        frames, count = all_frames(self._clips), 0
+        frames, count = all_frames(self._clips, self._most_frames), 0
         for first in frames:
             count += self._detect(
                 itertools.chain([first], itertools.islice(frames, self._rules.batch - 1 if self._rules else None))

@@ -6,14 +6,18 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lowhawk.networks.numbers import quantise_weights
-from lowhawk.runtime.architecture import INPUT, Conv, Network, Prior, Shape, Upsample, Vote
+from lowhawk.networks.numbers import activation_grids, largest, quantise_weights
+from lowhawk.runtime.architecture import INPUT, Conv, Flatten, Fold, Join, Network, Pool, Prior, Shape, Upsample, Vote
 from lowhawk.runtime.backends import Array, Input
 from lowhawk.runtime.model_file import Weights
+
+_CLIPS = {2: 1.2, 3: 2.0, 4: 2.6}
+"""The ends of a coarse grid, in root mean squares of the weights: about the least error for a bell curve."""
 
 
 def cell_centres(shape: Shape) -> NDArray[np.float32]:
@@ -24,9 +28,25 @@ def cell_centres(shape: Shape) -> NDArray[np.float32]:
     return centres
 
 
+def _on_grid(filters: Tensor, bits: int) -> Tensor:
+    """The filters rounded to `bits`, with gradients that pass straight through the rounding."""
+    with torch.no_grad():
+        sizes, axes = filters.abs(), (1, 2, 3)
+        if bits == 1:
+            rounded = sizes.mean(axes, keepdim=True).copysign(filters)
+        else:
+            end = sizes.amax(axes, keepdim=True).clamp(1e-6)
+            if bits in _CLIPS:
+                end = end.minimum(_CLIPS[bits] * filters.square().mean(axes, keepdim=True).sqrt()).clamp(1e-6)
+            step = end / largest(bits)
+            rounded = (filters.clamp(-end, end) / step).round() * step
+    return filters - filters.detach() + rounded
+
+
 class _ConvBlock(nn.Module):
-    def __init__(self, layer: Conv, source: Shape) -> None:
+    def __init__(self, layer: Conv, source: Shape, is_aware: bool) -> None:
         super().__init__()
+        self.bits = layer.weight_bits if is_aware else None
         self.conv = nn.Conv2d(
             source.channels,
             layer.channels,
@@ -37,15 +57,30 @@ class _ConvBlock(nn.Module):
             bias=not layer.norm,
         )
         self.norm = nn.BatchNorm2d(layer.channels, momentum=0.05) if layer.norm else nn.Identity()
+        if isinstance(self.norm, nn.BatchNorm2d) and layer.output_bits == 1 and layer.ceiling:
+            nn.init.constant_(self.norm.bias, layer.ceiling / 2)  # Half of the bits start set.
+
+    def filters(self) -> Tensor:
+        return _on_grid(self.conv.weight, self.bits) if self.bits else self.conv.weight
+
+    def convolve(self, x: Tensor) -> Tensor:
+        conv = self.conv
+        return functional.conv2d(x, self.filters(), conv.bias, conv.stride, conv.padding, groups=conv.groups)
 
     def forward(self, x: Tensor) -> Tensor:
-        result: Tensor = self.norm(self.conv(x))
+        result: Tensor = self.norm(self.convolve(x))
         return result
 
-    def folded(self) -> nn.Conv2d:
-        if isinstance(self.norm, nn.BatchNorm2d):
-            return nn.utils.fuse_conv_bn_eval(self.conv, self.norm)
-        return self.conv
+    def folded(self) -> dict[str, Tensor]:
+        """A norm scales whole channels, so filters that were on a grid stay on one."""
+        weight, bias = self.filters(), self.conv.bias
+        if isinstance(norm := self.norm, nn.BatchNorm2d):
+            assert norm.running_mean is not None
+            assert norm.running_var is not None
+            statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+            weight, bias = nn.utils.fuse_conv_bn_weights(weight, None, *statistics)
+        assert bias is not None
+        return {"weight": weight.detach(), "bias": bias.detach()}
 
 
 class _Constant(nn.Module):
@@ -57,24 +92,46 @@ class _Constant(nn.Module):
 
 
 class NetworkModule(nn.Module):
-    """Runs a `Network` on (batch, height, width, 3) uint8 pictures."""
+    """Runs a `Network` on (batch, height, width, 3) uint8 pictures.
 
-    def __init__(self, network: Network) -> None:
+    Coarse layers round as they will once quantised, and so do all if `is_aware`.
+
+    Attributes:
+        steps: The layers whose outputs are rounded, each with its step.
+    """
+
+    def __init__(self, network: Network, *, is_aware: bool = False) -> None:
         super().__init__()
         self.network = network
-        shapes = network.shapes()
+        shapes, grids = network.shapes(), activation_grids(network)
+        aware = {conv.name for conv in network.convs if is_aware or conv.is_coarse}
+        self.steps = {name: grid.step for name, grid in grids.items() if name in aware}
         self.parts = nn.ModuleDict()
         for layer in network.layers:
             match layer:
                 case Conv():
-                    self.parts[layer.name] = _ConvBlock(layer, shapes[layer.source])
+                    self.parts[layer.name] = _ConvBlock(layer, shapes[layer.source], layer.name in aware)
                 case Prior():
                     self.parts[layer.name] = _Constant(np.zeros(shapes[layer.name], np.float32))
                 case Vote():
                     self.parts[layer.name] = _Constant(cell_centres(shapes[layer.source]))
 
+    @classmethod
+    def frozen(cls, network: Network, weights: Weights, device: torch.device) -> NetworkModule:
+        """With stored weights that don't learn. It takes pictures of any size, and so adds no prior."""
+        layers = (replace(own, norm=False) if isinstance(own, Conv) else own for own in network.layers)
+        module = cls(replace(network, layers=tuple(layers))).requires_grad_(False)
+        for conv in network.convs:
+            for key in ("weight", "bias"):
+                module.get_parameter(f"parts.{conv.name}.conv.{key}").copy_(torch.tensor(weights[f"{conv.name}.{key}"]))
+            module.get_submodule(f"parts.{conv.name}").bits = None  # type: ignore[assignment]
+        return module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+
     def forward(self, pictures: Tensor) -> Tensor:
         """The last layer's (batch, channels, rows, columns) output."""
+        return self.activations(pictures)[self.network.layers[-1].name].float()
+
+    def activations(self, pictures: Tensor) -> dict[str, Tensor]:
         values = {INPUT: pictures.permute(0, 3, 1, 2).float().div_(255)}
         for layer in self.network.layers:
             x = values[layer.source]
@@ -84,7 +141,17 @@ class NetworkModule(nn.Module):
                     if layer.plus:
                         x = x + values[layer.plus]
                     if layer.ceiling:
-                        x = functional.hardtanh(x, 0, layer.ceiling)
+                        x = functional.hardtanh(x, -layer.ceiling * layer.signed, layer.ceiling)
+                    if step := self.steps.get(layer.name):
+                        x.data.div_(step).round_().mul_(step)  # Unseen by autograd, so gradients pass straight through.
+                case Pool():
+                    x = functional.max_pool2d(x, 2)
+                case Fold():
+                    x = torch.cat([x[..., row::2, column::2] for row in (0, 1) for column in (0, 1)], 1)
+                case Join():
+                    x = torch.cat([values[name] for name in layer.sources], 1)
+                case Flatten():
+                    x = torch.cat([values[name].reshape(len(x), 5, 1, -1) for name in layer.sources], 3)
                 case Upsample():
                     x = functional.interpolate(x, scale_factor=layer.factor)
                 case Prior() if not self.training:
@@ -94,7 +161,7 @@ class NetworkModule(nn.Module):
                     votes = (offsets + self.stored_map(layer.name)).flatten(2) * weights.flatten(2).softmax(2)
                     x = votes.sum(2)[..., None, None]
             values[layer.name] = x
-        return x
+        return values
 
     @torch.no_grad()
     def round_first_layer(self) -> None:
@@ -103,7 +170,7 @@ class NetworkModule(nn.Module):
         Its filters take small differences between colours, which rounding upsets more than all the
         other layers together. Done late in training, this lets those layers adapt to it.
         """
-        if bits := (layer := self.network.convs[0]).weight_bits:
+        if (bits := (layer := self.network.convs[0]).weight_bits) and layer.name not in self.steps:
             filters = self.get_parameter(f"parts.{layer.name}.conv.weight")
             integers, steps = quantise_weights(filters.cpu().numpy(), bits)
             filters.copy_(torch.from_numpy(integers * steps[:, None, None, None]))
@@ -120,7 +187,7 @@ class NetworkModule(nn.Module):
             if isinstance(norm := block.norm, nn.BatchNorm2d):
                 lengths = block.conv.weight.flatten(1).norm(dim=1).clamp(1e-6)
                 block.conv.weight.div_(lengths[:, None, None, None])
-                variance, mean = torch.var_mean(block.conv(inputs[0]), (0, 2, 3))
+                variance, mean = torch.var_mean(block.convolve(inputs[0]), (0, 2, 3))
                 norm.weight.copy_((variance + norm.eps).sqrt() * lengths)
                 norm.bias.add_(mean * lengths)
                 norm.load_state_dict({"running_mean": mean, "running_var": variance}, strict=False)
@@ -144,13 +211,13 @@ class NetworkModule(nn.Module):
         """The weights as they ship. The module must be in evaluation mode."""
         tensors: dict[str, Tensor] = {}
         for name, part in self.parts.items():
-            stored = (part.folded() if isinstance(part, _ConvBlock) else part).state_dict()
+            stored = part.folded() if isinstance(part, _ConvBlock) else part.state_dict()
             tensors |= {f"{name}.{key}": tensor for key, tensor in stored.items()}
         return {name: tensor.cpu().contiguous().numpy().copy() for name, tensor in tensors.items()}
 
 
 class ModuleRunner:
-    """Lets the runtime's pipeline run a module, to score a checkpoint and to check its export."""
+    """Lets the runtime's pipeline run a module, to score a training on its way and to check its export."""
 
     def __init__(self, module: NetworkModule) -> None:
         self._module = module

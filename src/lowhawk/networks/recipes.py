@@ -1,14 +1,22 @@
-"""Recipes: a detector's design and how to train it, as data."""
+"""Recipes: a detector's design and how to train it, as data. `outlines` makes them from their descriptions."""
 
 from __future__ import annotations
 
 import math
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
+from msgspec import Meta
 from msgspec.structs import replace
 
-from lowhawk.errors import LowhawkError
-from lowhawk.runtime.architecture import INPUT, Conv, Dense, FindZoom, Network, Prior, Upsample, Vote
+from lowhawk.networks.parts import head_layer
+from lowhawk.runtime.architecture import Anchored, Dense, Design, FindZoom, with_networks
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Weight = Annotated[float, Meta(ge=0, le=1e6)]
+Factor = Annotated[float, Meta(ge=1, le=100)]
+_Octaves = Annotated[float, Meta(ge=0, le=3)]
+_Self = TypeVar("_Self", bound="_Recipe")
 
 
 class Augmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -26,14 +34,14 @@ class Augmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         any_target: The share of the zoom network's windows that may be of a pasted target, whose box is less true.
     """
 
-    octaves: float = 0.8
-    stretch_octaves: float = 0.25
-    degrees: float = 12.0
-    colour: float = 1.0
-    mixing: float = 0.4
-    pasted: int = 3
-    repainting: float = 0.5
-    any_target: float = 0.6
+    octaves: _Octaves = 0.8
+    stretch_octaves: _Octaves = 0.25
+    degrees: Annotated[float, Meta(ge=0, le=45)] = 12.0
+    colour: _Octaves = 1.0
+    mixing: Share = 0.4
+    pasted: Annotated[int, Meta(ge=0, le=50)] = 3
+    repainting: Share = 0.5
+    any_target: Share = 0.6
 
 
 class _Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -42,45 +50,94 @@ class _Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
     Attributes:
         gentle_share: The last part of training, which uses larger views and `gentle` augmentation.
         balance: From 0, where every frame is drawn equally often, to 1, where every kind of scene is.
+        mining: The share of late views that go back to where the network was most wrong.
+        aware: Layers of 7 bits and more also train with their rounding, as narrower ones always do.
+        tucker: Tucker decomposition divides the MACs by this, at the share `shrink_at` of the training.
+        prune: Then pruning divides them by this, and the parameters by `prune_parameters` if that is given.
+        imitation: What a teacher's outputs count for, beside the labels.
     """
 
-    learning_rate: float = 0.02
-    weight_decay: float = 0.1
+    design: Design
+    learning_rate: Annotated[float, Meta(gt=0, le=1e30)] = 0.02
+    weight_decay: Weight = 0.1
     augmentation: Augmentation = Augmentation()
     gentle: Augmentation = Augmentation(
         octaves=0.5, stretch_octaves=0.15, degrees=5.0, colour=0.7, mixing=0.2, any_target=0.15
     )
-    gentle_share: float = 0.15
-    balance: float = 0.6
+    gentle_share: Share = 0.15
+    balance: Share = 0.6
+    mining: Share = 0.0
+    aware: bool = False
+    tucker: Factor = 1.0
+    prune: Factor = 1.0
+    prune_parameters: Factor | None = None
+    shrink_at: Annotated[float, Meta(ge=0, le=0.9)] = 0.3
+    imitation: Weight = 1.0
+
+    @property
+    def shrinks(self) -> bool:
+        return max(self.tucker, self.prune, self.prune_parameters or 1) > 1
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All but the design, as plain data."""
+        return {key: value for key, value in msgspec.to_builtins(self).items() if key != "design"}
+
+    def sized(self: _Self, width: int, height: int) -> _Self:
+        name, network = next(iter(self.design.networks.items()))
+        return replace(self, design=with_networks(self.design, {name: replace(network, width=width, height=height)}))
 
 
-class FindZoomRecipe(_Recipe, frozen=True, kw_only=True):
+class OneTargetRecipe(_Recipe, frozen=True, kw_only=True):
     """For one target in each frame.
 
     Attributes:
         batch: Views in a step.
-        view_share: A view's sides, as a share of the finder's. Small views hold more target for their cost.
+        view_share: A view's sides, as a share of the network's. Small views hold more target for their cost.
+        box_scale: What the box's loss counts for, beside that of the scores.
+    """
+
+    batch: Annotated[int, Meta(ge=4, le=1024)] = 32
+    view_share: Annotated[float, Meta(ge=0.2, le=1)] = 0.62
+    box_scale: Weight = 2.0
+
+    def shape_for(self, aspect: float) -> tuple[int, int]:
+        """An input of about the same area, for frames of `aspect` (width / height)."""
+        area, aspect = self.design.main.width * self.design.main.height, min(max(aspect, 0.25), 4.0)
+        return whole_cells(math.sqrt(area * aspect)), whole_cells(math.sqrt(area / aspect))
+
+
+class FindZoomRecipe(OneTargetRecipe, frozen=True, kw_only=True):
+    """With a finder and a zoom network.
+
+    Attributes:
         crops: Windows around targets that the zoom network gets in a step.
         decoys: Windows that it gets around the finder's best mistakes.
         prior_weight: What the targets' usual place in the frame counts for in the finder's logit.
     """
 
     design: FindZoom
-    batch: int = 32
-    view_share: float = 0.62
-    crops: int = 96
-    decoys: int = 32
-    prior_weight: float = 1.25
+    crops: Annotated[int, Meta(ge=1, le=4096)] = 96
+    decoys: Annotated[int, Meta(ge=0, le=1024)] = 32
+    prior_weight: Weight = 1.25
 
-    def shaped_for(self, aspect: float) -> FindZoomRecipe:
-        """The recipe with a finder of about the same area, for frames of `aspect` (width / height)."""
-        finder = self.design.finder
-        return self.sized(*_sides(finder.width * finder.height, aspect))
 
-    def sized(self, width: int, height: int) -> FindZoomRecipe:
-        return replace(
-            self, design=replace(self.design, finder=replace(self.design.finder, width=width, height=height))
-        )
+class AnchoredRecipe(OneTargetRecipe, frozen=True, kw_only=True):
+    """With a YOLO or SSD head.
+
+    Attributes:
+        clustering: The anchors are set from the labels' sizes.
+        score_loss: Cross-entropy on every guess, the focal form of it, or SSD's on the worst three for each right one.
+        box_loss: Generalised IoU, or smooth L1 on the centre and the logarithms of the sides.
+    """
+
+    design: Anchored
+    batch: Annotated[int, Meta(ge=4, le=1024)] = 16
+    view_share: Annotated[float, Meta(ge=0.2, le=1)] = 0.5
+    box_scale: Weight = 5.0
+    clustering: bool = True
+    score_loss: Literal["cross-entropy", "focal", "hard-negatives"] = "cross-entropy"
+    box_loss: Literal["offsets", "giou"] = "offsets"
 
 
 class DenseRecipe(_Recipe, frozen=True, kw_only=True):
@@ -89,15 +146,21 @@ class DenseRecipe(_Recipe, frozen=True, kw_only=True):
     Attributes:
         step_pixels: The area of all the views in a step.
         focus: The share of views that are placed on an object. The rest fall anywhere.
-        revisits: The share of gentle views that go back to where the network was most wrong.
         small_side: Frames are scaled so that their smaller objects have about this side, in pixels.
     """
 
     design: Dense
-    step_pixels: int = 700_000
-    focus: float = 0.6
-    revisits: float = 0.5
-    small_side: float = 20.0
+    augmentation: Augmentation = Augmentation(octaves=0.6, stretch_octaves=0.2, degrees=8.0, repainting=0.75)
+    gentle: Augmentation = Augmentation(
+        octaves=0.2, stretch_octaves=0.05, degrees=0.0, colour=0.4, mixing=0.2, pasted=2, repainting=0.75
+    )
+    gentle_share: Share = 0.3
+    balance: Share = 0.3
+    mining: Share = 0.5
+    step_pixels: Annotated[int, Meta(ge=10_000, le=100_000_000)] = 700_000
+    focus: Share = 0.6
+    small_side: Annotated[float, Meta(ge=2, le=1000)] = 20.0
+    box_scale: Weight = 1.0
 
     def shaped_for(self, frame_size: tuple[int, int], small_side: float) -> DenseRecipe:
         """The recipe with an input that suits frames whose smaller objects have `small_side` pixels."""
@@ -108,126 +171,18 @@ class DenseRecipe(_Recipe, frozen=True, kw_only=True):
         scale = next((even for even in (1, 0.5, 0.25) if 0.88 < scale / even < 1.12), scale)
         return self.sized(*(32 * math.ceil(scale * side / 32 - 0.1) or 32 for side in frame_size))
 
-    def sized(self, width: int, height: int) -> DenseRecipe:
-        return self._with(replace(self.design.network, width=width, height=height))
-
     def with_classes(self, count: int) -> DenseRecipe:
         *body, head = (network := self.design.network).layers
-        return self._with(replace(network, layers=(*body, _head(head.source, (4 + count) * self.design.split**2))))
+        wider = head_layer(head.source, (4 + count) * self.design.split**2)
+        wider = replace(wider, weight_bits=network.convs[-1].weight_bits)
+        return replace(self, design=replace(self.design, network=replace(network, layers=(*body, wider))))
 
-    def _with(self, network: Network) -> DenseRecipe:
-        return replace(self, design=replace(self.design, network=network))
 
-
-Recipe = FindZoomRecipe | DenseRecipe
+Recipe = FindZoomRecipe | AnchoredRecipe | DenseRecipe
+KINDS: dict[type[Design], type[Recipe]] = {FindZoom: FindZoomRecipe, Anchored: AnchoredRecipe, Dense: DenseRecipe}
 _LARGEST_AREA = 1920 * 1088
 
 
-def _sides(area: float, aspect: float) -> tuple[int, int]:
-    aspect = min(max(aspect, 0.25), 4.0)
-    return whole_cells(math.sqrt(area * aspect)), whole_cells(math.sqrt(area / aspect))
-
-
 def whole_cells(pixels: float) -> int:
-    """The nearest side that a finder takes: its coarsest maps have a stride of 32."""
+    """The nearest side that a network takes: a backbone's coarsest maps have a stride of up to 32."""
     return 32 * max(1, round(pixels / 32))
-
-
-def _pointwise(name: str, source: str, channels: int, plus: str | None = None) -> Conv:
-    return Conv(name, source, channels, kernel=1, padding=0, plus=plus)
-
-
-def _head(source: str, channels: int) -> Conv:
-    return Conv("head", source, channels, kernel=1, padding=0, norm=False, ceiling=None, output_bits=None)
-
-
-_AERIAL_FINDER = Network(
-    width=320,
-    height=192,
-    layers=(
-        Conv("stem", INPUT, 16, kernel=4, stride=4, padding=0),
-        Conv("down8", "stem", 32, stride=2),
-        Conv("body8", "down8", 32),
-        Conv("down16", "body8", 64, stride=2),
-        Conv("body16", "down16", 64),
-        Conv("down32", "body16", 64, stride=2),
-        Conv("body32", "down32", 64),
-        Conv("context32", "body32", 64),
-        Upsample("up16", "context32"),
-        _pointwise("merge16", "body16", 64, plus="up16"),
-        _pointwise("narrow16", "merge16", 32),
-        Upsample("up8", "narrow16"),
-        _pointwise("merge8", "body8", 32, plus="up8"),
-        _pointwise("mix8", "merge8", 32),
-        _head("mix8", 5),
-        Prior("prior", "head"),
-    ),
-)
-
-_AERIAL_ZOOM = Network(
-    width=48,
-    height=48,
-    layers=(
-        Conv("stem", INPUT, 32, kernel=3, stride=3, padding=0),
-        Conv("down6", "stem", 48, stride=2),
-        Conv("body6", "down6", 48),
-        Conv("deep6", "body6", 48),
-        Conv("down12", "deep6", 64, stride=2),
-        Conv("body12", "down12", 64),
-        Conv("deep12", "body12", 64),
-        Upsample("up6", "deep12"),
-        _pointwise("merge6", "deep6", 64, plus="up6"),
-        _pointwise("mix6", "merge6", 64),
-        _head("mix6", 10),
-        Vote("vote", "head"),
-    ),
-)
-
-_MANY = Network(
-    width=384,
-    height=288,
-    layers=(
-        Conv("stem", INPUT, 16, kernel=4, stride=4, padding=0),
-        Conv("body4", "stem", 16),
-        Conv("down8", "body4", 64, stride=2),
-        Conv("body8", "down8", 64),
-        Conv("down16", "body8", 64, stride=2),
-        Conv("body16", "down16", 64),
-        Conv("down32", "body16", 64, stride=2),
-        Conv("body32", "down32", 64),
-        Conv("context32", "body32", 64),
-        Upsample("up16", "context32"),
-        _pointwise("merge16", "body16", 64, plus="up16"),
-        _pointwise("narrow16", "merge16", 48),
-        Upsample("up8", "narrow16"),
-        _pointwise("merge8", "body8", 48, plus="up8"),
-        Conv("mix8", "merge8", 48),
-        _head("mix8", 20),
-    ),
-    channels_last=True,
-)
-
-RECIPES: dict[str, Recipe] = {
-    "aerial": FindZoomRecipe(design=FindZoom(_AERIAL_FINDER, _AERIAL_ZOOM)),
-    "many": DenseRecipe(
-        design=Dense(_MANY),
-        augmentation=Augmentation(octaves=0.6, stretch_octaves=0.2, degrees=8.0, pasted=3, repainting=0.75),
-        gentle=Augmentation(
-            octaves=0.2,
-            stretch_octaves=0.05,
-            degrees=0.0,
-            colour=0.4,
-            mixing=0.2,
-            pasted=2,
-            repainting=0.75,
-        ),
-        gentle_share=0.3,
-        balance=0.3,
-    ),
-}
-
-
-def find_recipe(name: str) -> Recipe:
-    if name not in RECIPES:
-        raise LowhawkError(f"There is no recipe named {name!r}. Choose from: {', '.join(RECIPES)}.")
-    return RECIPES[name]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 INPUT = "input"
 """The name by which a layer reads the network's picture: RGB, scaled to 0..1."""
@@ -14,6 +17,11 @@ class _Layer(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
     name: str
     source: str
 
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """Every layer that it reads."""
+        return (self.source,)
+
 
 class Conv(_Layer, frozen=True, tag="conv"):
     """A convolution with a bias, then an optional sum with the layer `plus`, then a clip to 0..`ceiling`.
@@ -22,9 +30,10 @@ class Conv(_Layer, frozen=True, tag="conv"):
         norm: It trains with batch norm. Stored weights have that folded in.
         ceiling: None leaves the output unclipped and in float. A ceiling that holds in training too is
             the integer range, so quantising needs no calibration and cuts off nothing.
-        output_bits: The width of the clipped output once quantised, from 1 to 8. None keeps it float.
-        weight_bits: The same for the weights, from 2 to 8. The default is 7 because x86 CPUs without VNNI
-            add pairs of products in a saturating 16-bit register, which 8-bit weights overflow.
+        output_bits: The width of the clipped output once quantised, from 1 to 16. None keeps it float.
+        weight_bits: The same for the weights. The default is 7 because x86 CPUs without VNNI add pairs of
+            products in a saturating 16-bit register, which 8-bit weights on 8-bit inputs overflow.
+        signed: The clip is from minus the ceiling, which leaves the layer linear inside that range.
     """
 
     channels: int
@@ -37,6 +46,40 @@ class Conv(_Layer, frozen=True, tag="conv"):
     ceiling: float | None = 6.0
     output_bits: int | None = 8
     weight_bits: int | None = 7
+    signed: bool = False
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.source, self.plus) if self.plus else (self.source,)
+
+    @property
+    def is_coarse(self) -> bool:
+        """Its rounding is part of what it computes, so it has to train with it."""
+        return (self.weight_bits or 7) < 7 or (self.output_bits or 8) < 8
+
+
+class Pool(_Layer, frozen=True, tag="pool"):
+    """The largest of each 2x2 block."""
+
+
+class Fold(_Layer, frozen=True, tag="fold"):
+    """Space to depth: each 2x2 block becomes one position, with all the channels of one corner after another."""
+
+
+class _Merge(_Layer, frozen=True):
+    others: tuple[str, ...] = ()
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.source, *self.others
+
+
+class Join(_Merge, frozen=True, tag="join"):
+    """The channels of its sources, one after another."""
+
+
+class Flatten(_Merge, frozen=True, tag="flatten"):
+    """Lines up the guesses of several grids as (5, 1, guesses). Each grid has (5, anchors, rows, columns) values."""
 
 
 class Upsample(_Layer, frozen=True, tag="upsample"):
@@ -57,7 +100,7 @@ class Vote(_Layer, frozen=True, tag="vote"):
     """
 
 
-Layer = Conv | Upsample | Prior | Vote
+Layer = Conv | Pool | Fold | Join | Flatten | Upsample | Prior | Vote
 
 
 class Shape(NamedTuple):
@@ -72,12 +115,16 @@ class Network(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     Attributes:
         channels_last: The output is (rows, columns, channels), as runtimes hold it. Putting the channels of a
             large one first can take as long as all the convolutions.
+        half: Weights and activations are 16-bit floats.
+        tail: How many of the last convolutions go to a second device, if one is given.
     """
 
     width: int
     height: int
     layers: tuple[Layer, ...]
     channels_last: bool = False
+    half: bool = False
+    tail: int = 1
 
     def shapes(self) -> dict[str, Shape]:
         """The output shape of the input and of every layer."""
@@ -88,6 +135,14 @@ class Network(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 case Conv():
                     channels = layer.channels
                     sides = [(side + 2 * layer.padding - layer.kernel) // layer.stride + 1 for side in sides]
+                case Pool():
+                    sides = [side // 2 for side in sides]
+                case Fold():
+                    channels, sides = 4 * channels, [side // 2 for side in sides]
+                case Join():
+                    channels = sum(shapes[name].channels for name in layer.sources)
+                case Flatten():
+                    channels, sides = 5, [1, sum(math.prod(shapes[name]) for name in layer.sources) // 5]
                 case Upsample():
                     sides = [side * layer.factor for side in sides]
                 case Vote():
@@ -103,18 +158,72 @@ class Network(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def convs(self) -> list[Conv]:
         return [layer for layer in self.layers if isinstance(layer, Conv)]
 
+    def strides(self) -> dict[str, int]:
+        """The pixels between two positions of each layer's output."""
+        side = 1 << 16
+        return {name: side // own.width for name, own in replace(self, width=side, height=side).shapes().items()}
+
+    def filter_sizes(self) -> dict[str, int]:
+        """How many weights each convolution has."""
+        shapes = self.shapes()
+        return {
+            conv.name: shapes[conv.source].channels // conv.groups * conv.kernel**2 * conv.channels
+            for conv in self.convs
+        }
+
     @property
     def macs(self) -> int:
         """Multiply-accumulates for one picture."""
         shapes = self.shapes()
-        return sum(
-            shapes[conv.source].channels // conv.groups * conv.kernel**2 * channels * height * width
-            for conv in self.convs
-            for channels, height, width in [shapes[conv.name]]
-        )
+        return sum(size * shapes[name].height * shapes[name].width for name, size in self.filter_sizes().items())
+
+    @property
+    def parameters(self) -> int:
+        return sum(self.filter_sizes().values()) + sum(conv.channels for conv in self.convs)
+
+    @property
+    def weight_bytes(self) -> int:
+        """The filters at their own bit widths, as an accelerator would hold them."""
+        sizes, float_bits = self.filter_sizes(), 16 if self.half else 32
+        return math.ceil(sum(sizes[conv.name] * (conv.weight_bits or float_bits) for conv in self.convs) / 8)
 
 
-class FindZoom(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind", tag="find-zoom"):
+class _Design(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind"):
+    @property
+    def networks(self) -> dict[str, Network]:
+        raise NotImplementedError
+
+    @property
+    def main(self) -> Network:
+        """The network that sees the whole frame."""
+        return next(iter(self.networks.values()))
+
+    @property
+    def macs(self) -> int:
+        """With each network run once."""
+        return sum(network.macs for network in self.networks.values())
+
+    @property
+    def parameters(self) -> int:
+        return sum(network.parameters for network in self.networks.values())
+
+    @property
+    def weight_bytes(self) -> int:
+        return sum(network.weight_bytes for network in self.networks.values())
+
+    @property
+    def is_coarse(self) -> bool:
+        return any(conv.is_coarse for network in self.networks.values() for conv in network.convs)
+
+    @property
+    def precision(self) -> str:
+        """The kind of number that holds its widest layer: int8, int16, float16 or float."""
+        convs = [conv for network in self.networks.values() for conv in network.convs]
+        widest = max(bits or 0 for conv in convs for bits in (conv.weight_bits, conv.output_bits))
+        return "int16" if widest > 8 else "int8" if widest else "float16" if self.main.half else "float"
+
+
+class FindZoom(_Design, frozen=True, tag="find-zoom"):
     """A detector of one target: a finder proposes boxes, and a zoom network checks and refines them.
 
     Attributes:
@@ -138,7 +247,24 @@ class FindZoom(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_fiel
         return {"finder": self.finder, "zoom": self.zoom}
 
 
-class Dense(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind", tag="dense"):
+class Anchored(_Design, frozen=True, tag="anchored"):
+    """A detector of one target in one pass, as YOLO and SSD are: each cell adjusts a few preset boxes.
+
+    Attributes:
+        network: Ends in a `Flatten`, of a logit and the four numbers that `views.anchor_box` takes.
+        anchors: For each grid, the preset (width, height) pairs in the network's pixels.
+    """
+
+    network: Network
+    coding: Literal["yolo", "ssd"]
+    anchors: tuple[tuple[tuple[float, float], ...], ...]
+
+    @property
+    def networks(self) -> dict[str, Network]:
+        return {"anchored": self.network}
+
+
+class Dense(_Design, frozen=True, tag="dense"):
     """A detector of many objects: every cell of one grid scores each class and guesses a box.
 
     Attributes:
@@ -166,4 +292,11 @@ class Dense(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="
         return self.network.width / self.network.output.width / self.split
 
 
-Design = FindZoom | Dense
+Design = FindZoom | Anchored | Dense
+
+
+def with_networks(design: Design, networks: Mapping[str, Network]) -> Design:
+    """The design with these in place of its own of the same names."""
+    if isinstance(design, FindZoom):
+        return replace(design, **networks)
+    return replace(design, network=next(iter(networks.values())))

@@ -14,7 +14,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from lowhawk.errors import LowhawkError, check_choice
+
 Array = NDArray[Any]
+_PROVIDER = "ExecutionProvider"
 _ONNX_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 
 
@@ -36,14 +39,14 @@ class Runner(Protocol):
 
 
 class OnnxRuntimeRunner:
-    def __init__(self, network: bytes, threads: int = 1) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read at import, and usage is reported without it.
-        import onnxruntime
-
+    def __init__(self, network: bytes, threads: int = 1, device: str = "CPU") -> None:
+        onnxruntime, provider = _onnxruntime(), device + _PROVIDER
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
         options.log_severity_level = 4
-        self._session = onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(network, options, providers=[provider])
+        if provider not in self._session.get_providers():  # It would go on with the CPU, and say nothing.
+            raise RuntimeError(f"its {device} provider didn't start")
         source = _only(self._session.get_inputs())
         kind = _ONNX_TYPES.get(source.type, source.type[len("tensor(") : -1])
         self.input = Input(tuple(side if isinstance(side, int) else None for side in source.shape), np.dtype(kind))
@@ -55,15 +58,11 @@ class OnnxRuntimeRunner:
 
 
 class OpenVinoRunner:
-    def __init__(self, network: bytes, threads: int = 1) -> None:
-        # Importing OpenVINO reports usage through this module, and falls back to a stub where it can't.
-        sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
-        import openvino
-
-        core = openvino.Core()
+    def __init__(self, network: bytes, threads: int = 1, device: str = "CPU") -> None:
+        core = (openvino := _openvino()).Core()
         # Left alone, it would run the float layers in bfloat16 on some CPUs, and shift the boxes.
         options = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
-        compiled = core.compile_model(core.read_model(network), "CPU", options)
+        compiled = core.compile_model(core.read_model(network), device, options if device == "CPU" else {})
         source = _only(compiled.inputs)
         shape = tuple(side.get_length() if side.is_static else None for side in source.partial_shape)
         self.input = Input(shape, source.element_type.to_dtype())
@@ -85,7 +84,7 @@ class OpenVinoRunner:
 class LiteRtRunner:
     """Takes and gives real numbers, even where the file's own inputs and outputs are quantised."""
 
-    def __init__(self, network: bytes, threads: int = 1) -> None:
+    def __init__(self, network: bytes, threads: int = 1, device: str = "CPU") -> None:
         from ai_edge_litert.interpreter import Interpreter
 
         self._model = Interpreter(model_content=network, num_threads=threads)
@@ -108,6 +107,27 @@ class LiteRtRunner:
         return outputs
 
 
+def _onnxruntime() -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read at import, and usage is reported without it.
+    import onnxruntime
+
+    return onnxruntime
+
+
+def _openvino() -> Any:
+    # Importing OpenVINO reports usage through this module, and falls back to a stub where it can't.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+    import openvino
+
+    return openvino
+
+
+def _providers() -> list[str]:
+    """But for Azure's, which sends the work to a server."""
+    names = [name.removesuffix(_PROVIDER) for name in _onnxruntime().get_available_providers()]
+    return [name for name in names if name != "Azure"]
+
+
 def _only(inputs: Sequence[Any]) -> Any:
     if len(inputs) != 1:
         raise ValueError(f"it has {len(inputs)} inputs, and lowhawk gives only the picture")
@@ -117,15 +137,31 @@ def _only(inputs: Sequence[Any]) -> Any:
 class Backend(NamedTuple):
     package: str
     format: str
-    start: Callable[[bytes, int], Runner]
+    start: Callable[[bytes, int, str], Runner]
+    devices: Callable[[], Sequence[str]]
 
 
 BACKENDS = {
-    "openvino": Backend("openvino", "onnx", OpenVinoRunner),
-    "onnxruntime": Backend("onnxruntime", "onnx", OnnxRuntimeRunner),
-    "litert": Backend("ai_edge_litert", "tflite", LiteRtRunner),
+    "openvino": Backend("openvino", "onnx", OpenVinoRunner, lambda: _openvino().Core().available_devices),
+    "onnxruntime": Backend("onnxruntime", "onnx", OnnxRuntimeRunner, _providers),
+    "litert": Backend("ai_edge_litert", "tflite", LiteRtRunner, lambda: ["CPU"]),
 }
 
 
 def installed_backends(format: str = "onnx") -> list[str]:
     return [name for name, own in BACKENDS.items() if own.format == format and importlib.util.find_spec(own.package)]
+
+
+def check_backend(name: str, installed: Sequence[str], *other_choices: str) -> None:
+    """`name` is a back end's, alone for the CPU or with a colon and one of its devices."""
+    backend, _, device = name.partition(":")
+    if backend not in installed:
+        choices = ", ".join([*other_choices, *installed])
+        raise LowhawkError(f"There is no back end {backend!r} for this model here. Choose from: {choices}.")
+    if device:
+        check_choice(f"On this machine, {backend}'s device", device, BACKENDS[backend].devices())
+
+
+def start_runner(name: str, network: bytes, threads: int) -> Runner:
+    backend, _, device = name.partition(":")
+    return BACKENDS[backend].start(network, threads, device or "CPU")

@@ -21,11 +21,11 @@ from lowhawk.runtime.backends import BACKENDS, Runner
 
 _ROUNDS, _ENOUGH_SECONDS = 8, 2.0
 _ANY_SIDE = 320
-_FLOAT_HANDICAP = 1.1  # The int8 graph is the one that was measured, so noise alone mustn't replace it.
+_FLOAT_HANDICAP = 1.1  # The stored graph is the one that was measured, so noise alone mustn't replace it.
 
 
 class Engine(NamedTuple):
-    """`precision` is "int8" or "float" for lowhawk's own models, and None for others, which run as they are."""
+    """`precision` is a lowhawk model's own or "float", and None for other models, which run as they are."""
 
     backend: str
     precision: str | None
@@ -83,5 +83,5 @@ def _blank(runner: Runner) -> np.ndarray:
 
 
 def _installed_at(backend: str) -> float:
-    spec = importlib.util.find_spec(BACKENDS[backend].package)
+    spec = importlib.util.find_spec(BACKENDS[backend.partition(":")[0]].package)
     return os.path.getmtime(spec.origin) if spec and spec.origin else 0.0

@@ -66,6 +66,8 @@ def detect(
     names: Names | None = None,
     backend: str = "auto",
     precision: str = "auto",
+    tail: str | None = None,
+    tail_layers: int | None = None,
     threads: int | None = None,
     progress: Progress = SILENT,
 ) -> DetectSummary:
@@ -93,6 +95,8 @@ def detect(
         names=names,
         backend=backend,
         precision=precision,
+        tail=tail,
+        tail_layers=tail_layers,
         threads=threads,
         progress=progress,
     )

@@ -20,7 +20,7 @@ from lowhawk.files import PathLike
 from lowhawk.media.pictures import Pixels, as_rgb
 from lowhawk.media.sources import Source
 from lowhawk.progress import SILENT, Progress
-from lowhawk.runtime.architecture import FindZoom
+from lowhawk.runtime.architecture import Dense, FindZoom
 from lowhawk.runtime.backends import Runner
 from lowhawk.runtime.engines import Engines
 from lowhawk.runtime.foreign import choosing
@@ -49,8 +49,10 @@ class Detector:
         tile: Also run on overlapping tiles with this longer side in pixels, or "auto" for the model's own size.
         family: For another maker's file that doesn't tell: a family's name, `FILE.py:Class` or an `Adapter`.
         names: For such a file, its classes' names, or a file of them, or "coco".
-        backend: "openvino", "onnxruntime", or "auto" for the faster on this machine.
-        precision: "int8", "float", or "auto" for the faster. Only lowhawk's own models have the choice.
+        backend: "openvino", "onnxruntime", or "auto" for the faster on this machine. A device may follow a colon.
+        precision: The model's own, such as "int8", or "float", or "auto" for the faster. Only lowhawk's models choose.
+        tail: Where the last layers run, as a back end with any device, such as "onnxruntime" or "openvino:GPU".
+        tail_layers: How many convolutions that is. The default is the model's own.
         threads: How many `stream` uses. The default is one for each core.
 
     Attributes:
@@ -78,6 +80,8 @@ class Detector:
         names: Names | None = None,
         backend: str = "auto",
         precision: str = "auto",
+        tail: str | None = None,
+        tail_layers: int | None = None,
         threads: int | None = None,
         progress: Progress = SILENT,
     ) -> None:
@@ -92,9 +96,11 @@ class Detector:
             )
         adapters = [] if opened.card else choosing.candidates(opened.origin, opened.signs, family)
         self.card, self.path, self.threads = opened.card, opened.path, threads or usable_cores()
-        self.is_one_target = opened.card is not None and isinstance(opened.card.design, FindZoom)
-        self._engines = Engines(opened, backend, precision, self.threads)
-        (self.backend, self.precision), self.int8_speedup = self._engines.engine, self._engines.int8_speedup
+        self.is_one_target = opened.card is not None and not isinstance(opened.card.design, Dense)
+        self.can_lock = opened.card is not None and isinstance(opened.card.design, FindZoom)
+        self._engines = Engines(opened, backend, precision, self.threads, tail, tail_layers)
+        self.backend, self.precision = self._engines.description, self._engines.engine.precision
+        self.int8_speedup = self._engines.int8_speedup
         self._idle = deque([self._first_pipeline(opened, adapters, _read_names(names), progress)])
         self._turn = threading.Lock() if self._engines.is_shared else contextlib.nullcontext()
         self.min_score = self.usual_score if min_score is None else min_score
@@ -127,7 +133,7 @@ class Detector:
             source: A folder, picture, video, URL or camera, or an iterable of files and arrays. A live
                 source gives its newest frame each time, and never ends.
             lock: Follow the one target from frame to frame, and give no box when it is gone. By default
-                a model of one target does so in video.
+                a model with a zoom network does so in video.
             motion_gate: Give the last boxes again, without running the model, while nothing moves.
             on_frame: Gets each result with its frame's pixels. That is in order for video, and on a
                 worker thread for pictures that stand alone.
@@ -135,6 +141,8 @@ class Detector:
         """
         if lock and not self.is_one_target:
             raise LowhawkError("The lock follows one target, and this model finds many objects. Leave it out.")
+        if lock and not self.can_lock:
+            raise LowhawkError("The lock needs a zoom network, as aerial has, and this model has none. Leave it out.")
         return Stream(self, lock, motion_gate, on_frame).run(source, progress)
 
     def narrow(self, classes: Sequence[str]) -> None:
@@ -174,7 +182,7 @@ class Detector:
         if card := opened.card:
             self._pipeline = functools.partial(own_pipeline, card.design)
             self.classes, self.usual_score = card.classes, card.min_score
-            network, scale = next(iter(card.design.networks.values())), WORKING_SCALE if self.is_one_target else 1
+            network, scale = card.design.main, WORKING_SCALE if self.can_lock else 1
             self.input_size = scale * network.width, scale * network.height
         else:
             adapter = choosing.fitted(opened.origin, adapters, opened.signs, names, runners["network"], progress)

@@ -1,14 +1,13 @@
-"""One of lowhawk's int8 networks in float, for machines where that is faster."""
+"""One of lowhawk's int8 or float16 networks in float, for machines where that is faster."""
 
 from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lowhawk.runtime.onnx_schema import Model
+from lowhawk.runtime.onnx_schema import ELEMENTS, Model
 
-_FLOAT = 1
-_TYPES = {_FLOAT: "<f4", 2: "u1", 3: "i1", 6: "<i4"}  # By onnx.proto's numbers.
+_FLOAT, _HALF = 1, 10
 
 
 def in_float(network: bytes) -> bytes:
@@ -19,7 +18,7 @@ def in_float(network: bytes) -> bytes:
 
     def value(name: bytes) -> NDArray[np.float32]:
         tensor = stored[name]
-        return np.frombuffer(tensor.raw_data, _TYPES[tensor.data_type]).astype(np.float32).reshape(tensor.dims)
+        return np.frombuffer(tensor.raw_data, ELEMENTS[tensor.data_type]).astype(np.float32).reshape(tensor.dims)
 
     def constant(name: bytes, array: np.ndarray) -> bytes:
         graph.initializer.add(name=name, dims=array.shape, data_type=_FLOAT, raw_data=array.astype("<f4").tobytes())
@@ -27,7 +26,8 @@ def in_float(network: bytes) -> bytes:
 
     for node in graph.node:
         if node.op_type == b"QuantizeLinear":
-            limits = (constant(node.name + b".%d" % end, end * value(node.input[1])) for end in (0, 255))
+            step, zero = value(node.input[1]), value(node.input[2])
+            limits = (constant(node.name + b".end%d" % end, (end - zero) * step) for end in (0, 255))
             node.op_type, node.input[1:] = b"Clip", list(limits)
             clipped.add(node.output[0])
         elif node.op_type == b"DequantizeLinear" and node.input[0] in clipped:
@@ -35,6 +35,12 @@ def in_float(network: bytes) -> bytes:
         elif node.op_type == b"DequantizeLinear" and node.input[0] in stored:
             constant(node.output[0], (value(node.input[0]).T * value(node.input[1])).T)
             spent.add(node.name)
+        elif node.op_type == b"Cast":
+            node.op_type = b"Identity"
+            del node.attribute[:]
+    for name, tensor in stored.items():
+        if tensor.data_type == _HALF:
+            tensor.raw_data, tensor.data_type = value(name).astype("<f4").tobytes(), _FLOAT
     used = {name for node in graph.node if node.name not in spent for name in node.input}
     for items, is_dropped in ((graph.node, spent.__contains__), (graph.initializer, lambda name: name not in used)):
         for index in reversed(range(len(items))):

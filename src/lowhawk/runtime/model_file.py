@@ -18,7 +18,7 @@ from lowhawk.files import PathLike, read_bytes
 from lowhawk.runtime.architecture import Design
 from lowhawk.runtime.onnx_schema import Model
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_FILE_MB = 1000
 BUNDLED = Path(__file__).parent.parent / "models"
 HUB_MODELS = {"people": ("hf:facebook/detr-resnet-50", ("person",))}
@@ -51,6 +51,7 @@ class TrainingRecord(msgspec.Struct, frozen=True, kw_only=True):
         ap50: The same for a model of many objects, as is `float_ap50`.
         started_from: The fingerprint of the model whose weights training began with.
         teacher: The model that made the labels, if one did. The figures are then agreement with it.
+        imitated: The fingerprint of a larger model whose outputs it learnt from, beside the labels.
     """
 
     recipe: str
@@ -68,6 +69,7 @@ class TrainingRecord(msgspec.Struct, frozen=True, kw_only=True):
     float_ap50: float | None = None
     started_from: str | None = None
     teacher: str | None = None
+    imitated: str | None = None
 
 
 class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
@@ -91,6 +93,13 @@ class ModelFile:
 
     card: ModelCard
     content: bytes = field(repr=False)
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()[:12]
+
+    def all_weights(self) -> dict[str, Weights]:
+        return {name: self.float_weights(name) for name in self.card.design.networks}
 
     def network(self, name: str) -> bytes:
         """One network as an ONNX model of its own, with one input and one output."""

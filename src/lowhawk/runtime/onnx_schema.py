@@ -17,7 +17,13 @@ _SCALARS = {"bytes": _Field.TYPE_BYTES, "int64": _Field.TYPE_INT64}
 _MESSAGES = {
     "Model": {"graph": (7, "Graph"), "metadata_props": (14, "Entry*"), "training_info": (20, "TrainingInfo*")},
     "Graph": {"node": (1, "Node*"), "initializer": (5, "Tensor*"), "input": (11, "Value*"), "output": (12, "Value*")},
-    "Node": {"input": (1, "bytes*"), "output": (2, "bytes*"), "name": (3, "bytes"), "op_type": (4, "bytes")},
+    "Node": {
+        "input": (1, "bytes*"),
+        "output": (2, "bytes*"),
+        "name": (3, "bytes"),
+        "op_type": (4, "bytes"),
+        "attribute": (5, "bytes*"),
+    },
     "Tensor": {
         "dims": (1, "int64*"),
         "data_type": (2, "int64"),
@@ -25,7 +31,11 @@ _MESSAGES = {
         "raw_data": (9, "bytes"),
         "data_location": (14, "int64"),
     },
-    "Value": {"name": (1, "bytes")},
+    "Value": {"name": (1, "bytes"), "type": (2, "Type")},
+    "Type": {"tensor_type": (1, "TensorType")},
+    "TensorType": {"elem_type": (1, "int64"), "shape": (2, "Shape")},
+    "Shape": {"dim": (1, "Side*")},
+    "Side": {"dim_value": (1, "int64")},
     "Entry": {"key": (1, "bytes"), "value": (2, "bytes")},
     "TrainingInfo": {"initialization": (1, "Graph")},
 }
@@ -49,3 +59,5 @@ def _model_class() -> Any:
 
 
 Model = _model_class()
+ELEMENTS = {1: "<f4", 2: "u1", 3: "i1", 6: "<i4", 10: "<f2"}
+"""NumPy's types, by onnx.proto's numbers."""

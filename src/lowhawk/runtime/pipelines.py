@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 
 from lowhawk.boxes import Boxes
 from lowhawk.media.pictures import Pixels
-from lowhawk.runtime.architecture import Design, FindZoom
+from lowhawk.runtime.anchored import AnchoredPipeline
+from lowhawk.runtime.architecture import Anchored, Design, FindZoom
 from lowhawk.runtime.backends import Runner
 from lowhawk.runtime.dense import DensePipeline
 from lowhawk.runtime.find_zoom import FindZoomPipeline
@@ -16,4 +17,6 @@ Pipeline = Callable[[Pixels, float], Boxes]
 
 
 def own_pipeline(design: Design, runners: Mapping[str, Runner]) -> Pipeline:
+    if isinstance(design, Anchored):
+        return AnchoredPipeline(design, runners)
     return FindZoomPipeline(design, runners) if isinstance(design, FindZoom) else DensePipeline(design, runners)

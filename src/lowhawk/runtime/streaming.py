@@ -77,7 +77,7 @@ class Stream:
 
     def __init__(self, detector: Detector, lock: bool | None, motion_gate: bool, on_frame: OnFrame | None) -> None:
         self._detector, self._on_frame = detector, on_frame
-        self._locks = lock if detector.is_one_target else False
+        self._locks = lock if detector.can_lock else False
         self._gate = MotionGate(None if detector.tile else detector.input_size) if motion_gate else None
 
     def run(self, source: Source, progress: Progress) -> Iterator[Result]:

@@ -8,6 +8,7 @@ size, centred on grey. The zoom network sees windows of it.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -17,7 +18,7 @@ from numpy.typing import NDArray
 
 from lowhawk.boxes import Corners
 from lowhawk.media.pictures import Pixels, resize
-from lowhawk.runtime.architecture import Network
+from lowhawk.runtime.architecture import Anchored, Network
 
 Number = TypeVar("Number", bound=Any)
 """A float, an array or a tensor: the box formulas use operators alone, so that they serve all three."""
@@ -68,6 +69,31 @@ def cell_box(
     """The corners that one cell of a network's output stands for. `stride` is a cell's side in pixels."""
     x, y = (column + 0.5 + dx) * stride, (row + 0.5 + dy) * stride
     half_w, half_h = 2.0**log_w * stride, 2.0**log_h * stride
+    return x - half_w, y - half_h, x + half_w, y + half_h
+
+
+def anchor_slots(design: Anchored) -> NDArray[np.float32]:
+    """For each guess of the network, its anchor's centre, width and height and its cell's side: (5, guesses) pixels."""
+    network, grids = design.network, []
+    shapes, strides = network.shapes(), network.strides()
+    for name, anchors in zip(network.layers[-1].sources, design.anchors, strict=True):
+        anchor, row, column = np.indices((len(anchors), *shapes[name][1:])).reshape(3, -1)
+        stride = np.full(len(anchor), strides[name])
+        grids.append([(column + 0.5) * stride, (row + 0.5) * stride, *np.array(anchors)[anchor].T, stride])
+    return np.concatenate(grids, 1, dtype=np.float32)
+
+
+def anchor_box(coding: str, slot: Sequence[Number], codes: Sequence[Number]) -> tuple[Number, Number, Number, Number]:
+    """The corners that four numbers stand for at one of `anchor_slots`.
+
+    YOLO's centre stays within a cell's side of its cell's, and SSD's moves by shares of its anchor.
+    """
+    (x, y, width, height, stride), (dx, dy, log_w, log_h) = slot, codes
+    if coding == "yolo":
+        x, y = x + (2 / (1 + math.e**-dx) - 1) * stride, y + (2 / (1 + math.e**-dy) - 1) * stride
+    else:
+        x, y = x + dx * width / 2, y + dy * height / 2
+    half_w, half_h = 2.0**log_w * width / 2, 2.0**log_h * height / 2
     return x - half_w, y - half_h, x + half_w, y + half_h
 
 

@@ -13,14 +13,20 @@ from torch import Tensor
 
 from lowhawk.errors import LowhawkError
 from lowhawk.files import write_bytes
+from lowhawk.runtime.architecture import Design
 from lowhawk.training.budget import Budget, Position
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "lowhawk"
 
 
 class Checkpoint(msgspec.Struct, kw_only=True):
-    """What a checkpoint holds beside its tensors. `identity` is a hash of the data, the split and the recipe."""
+    """What a checkpoint holds beside its tensors.
+
+    Attributes:
+        identity: A hash of the data, the split and the recipe.
+        shrunk: The design, once it has been decomposed or pruned.
+    """
 
     format_version: int = FORMAT_VERSION
     identity: str
@@ -29,6 +35,7 @@ class Checkpoint(msgspec.Struct, kw_only=True):
     budget: Budget
     position: Position
     labelled: int = 0
+    shrunk: Design | None = None
 
 
 def checkpoint_path(model: Path) -> Path:

@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
-import torch
 from msgspec.structs import replace
 from numpy.random import Generator
 from torch import Tensor
@@ -17,27 +12,17 @@ from lowhawk.networks.modules import NetworkModule
 from lowhawk.networks.recipes import Augmentation, DenseRecipe, whole_cells
 from lowhawk.runtime import views
 from lowhawk.training import losses
-from lowhawk.training.examples import Example
 from lowhawk.training.learner import Learner
-from lowhawk.training.mining import Mistakes
 from lowhawk.training.scenes import Scene, Scenes
 
 _SMALLEST_VIEW, _GENTLE_GROWTH = 128, 1.7
 _CROWDING = 0.5
 _FEW_FRAMES, _LEAST_DECAY = 400, 0.2
-_FIRST_LOGIT = -4.6
-
 
 _Draw = tuple[int, Floats | None]
 """An example, and the place of a mistake in it if that is why it was drawn."""
-
-
-class _Half(NamedTuple):
-    """One thread's share of a step. `worst` has the loss and place of each view's worst cell."""
-
-    loss: float
-    gradients: Sequence[Tensor]
-    worst: Sequence[tuple[_Draw, float, Floats]]
+_Worst = list[tuple[_Draw, float, Floats]]
+"""The loss and place of each view's worst cell."""
 
 
 class DenseLearner(Learner):
@@ -45,41 +30,35 @@ class DenseLearner(Learner):
 
     _recipe: DenseRecipe
 
-    def __init__(self, recipe: DenseRecipe, examples: Sequence[Example], seed: int, device: torch.device) -> None:
+    def _study(self) -> None:
+        recipe, examples = self._recipe, self._examples
         # Decay makes the weights forget in a fixed number of steps, which must be enough to see all the frames.
         decay = recipe.weight_decay * min(1, max(_FEW_FRAMES / len(examples), _LEAST_DECAY))
-        super().__init__(replace(recipe, weight_decay=decay), examples, seed, device)
+        self._recipe, self._stride = replace(recipe, weight_decay=decay), recipe.design.stride
         # A view holds only some of a frame's objects, so crowded frames are drawn more often.
         counts = np.array([len(example.objects) for example in examples])
         shares = np.diff(self._cumulative_shares, prepend=0) * (counts + 2.0) ** _CROWDING
         self._cumulative_shares = shares.cumsum() / shares.sum()
-        self._scenes = Scenes(examples, recipe.focus, np.random.default_rng(seed))
-        self._mistakes = Mistakes(len(examples))
-        self._stride, self._module = recipe.design.stride, self.modules["dense"]
-        self._parameters = list(self._module.parameters())
-        # It shares the weights, but has running statistics of its own, so that the threads never race.
-        self._twin = copy.deepcopy(self._module, {id(value): value for value in self._parameters})
+        self._scenes = Scenes(examples, recipe.focus, np.random.default_rng(self._seed))
         corners = np.concatenate([example.objects.xyxy for example in examples])
         sides = corners[:, 2:] - corners[:, :2]
         self._view_side = max(_SMALLEST_VIEW, 1.5 * float(np.percentile(sides.max(1), 90)))
-        with torch.no_grad():
-            bias = self._module.get_parameter("parts.head.conv.bias").view(-1, recipe.design.split**2)
-            bias[2:4] = self._floats(np.log2(np.median(sides, 0) / 2 / self._stride))[:, None]
-            bias[4:] = _FIRST_LOGIT
+        self._usual_sides = np.median(sides, 0)
 
-    def state(self) -> dict[str, Tensor]:
-        return super().state() | {"mistakes": torch.from_numpy(self._mistakes.table)}
+    def _set_heads(self) -> None:
+        bias = self.modules["dense"].get_parameter("parts.head.conv.bias").view(-1, self._recipe.design.split**2)
+        bias[2:4] = self._floats(np.log2(self._usual_sides / 2 / self._stride))[:, None]
+        bias[4:] = losses.FIRST_LOGIT
 
     def _learn(self, rng: Generator, settings: Augmentation, is_gentle: bool, progress: float) -> float:
-        own, other = rng.spawn(2)
-        second = self._second_thread.submit(self._half, self._twin, other, settings, is_gentle)
-        halves = self._half(self._module, own, settings, is_gentle), second.result()
-        for value, *gradients in zip(self._parameters, *(half.gradients for half in halves), strict=True):
-            value.grad = torch.add(*gradients)
-        self._descend("dense", progress)
-        for (index, known), loss, place in (mistake for half in halves for mistake in half.worst):
-            self._mistakes.note(index, loss, place, is_revisit=known is not None)
-        return (halves[0].loss + halves[1].loss) / 2
+        loss, halves = self._in_halves("dense", rng, progress, lambda *own: self._half(*own, settings, is_gentle))
+        for (index, known), worst, place in (mistake for half in halves for mistake in half):
+            self._mistakes.note(index, worst, place, is_revisit=known is not None)
+        return loss
+
+    def _parted(self, output: Tensor) -> tuple[Tensor, Tensor]:
+        values = output.reshape(len(output), output.shape[1] // self._recipe.design.split**2, -1)
+        return values[:, 4:], values[:, :4]
 
     def _sample(self, rng: Generator) -> dict[str, np.ndarray]:
         return {"dense": np.concatenate([self._views(rng, self._recipe.gentle, True)[0] for _ in range(4)])}
@@ -92,14 +71,16 @@ class DenseLearner(Learner):
         width, height = min(network.width, whole_cells(side)), min(network.height, whole_cells(side))
         count = max(2, round(self._recipe.step_pixels / 2 / (width * height)))
         canvases = np.empty((count, height, width, 3), np.uint8)
-        draws: list[_Draw] = [*self._mistakes.draw(rng.binomial(count, self._recipe.revisits * is_gentle), rng)]
+        draws: list[_Draw] = [*self._mistakes.draw(rng.binomial(count, self._recipe.mining * is_gentle), rng)]
         draws += [(index, None) for index in self._draw(count - len(draws), rng)]
         scenes = [self._scenes.draw(*own, canvas, settings, rng) for own, canvas in zip(draws, canvases, strict=True)]
         return canvases, draws, scenes
 
-    def _half(self, module: NetworkModule, rng: Generator, settings: Augmentation, is_gentle: bool) -> _Half:
+    def _half(
+        self, module: NetworkModule, rng: Generator, settings: Augmentation, is_gentle: bool
+    ) -> tuple[Tensor, _Worst]:
         pictures, draws, scenes = self._views(rng, settings, is_gentle)
-        output = module.train()(self._tensor(pictures))
+        output, imitation = self._run("dense", module, pictures)
         cells = np.array(views.dense_cells(output.shape[2], output.shape[3], self._recipe.design.split))
         x, y = (cells + 0.5) * self._stride
         is_counted = np.ones((len(scenes), len(x)), bool)
@@ -114,8 +95,8 @@ class DenseLearner(Learner):
             self._tensor(np.repeat(np.arange(len(scenes)), [len(scene.boxes) for scene in scenes])),
             self._tensor(np.concatenate([scene.labels for scene in scenes])),
             self._tensor(is_counted),
+            self._recipe.box_scale,
         )
         most, where = (own.tolist() for own in by_cell.max(1))
         places = [scene.to_frame @ (x[at], y[at], 1) for scene, at in zip(scenes, where, strict=True)]
-        worst = list(zip(draws, most, places, strict=True))
-        return _Half(loss.item(), torch.autograd.grad(loss, self._parameters), worst)
+        return loss + imitation, list(zip(draws, most, places, strict=True))

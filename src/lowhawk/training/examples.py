@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 from lowhawk.boxes import Boxes, Floats
 from lowhawk.media.pictures import Pixels, resize
 from lowhawk.runtime import views
-from lowhawk.runtime.architecture import Design, FindZoom
+from lowhawk.runtime.architecture import Dense, Design
 from lowhawk.runtime.fitting import Placement
+from lowhawk.training.cutouts import Cutout, cut_out
 
 _REFERENCE_FRAMES = 2000
 _SAME_SCENE = 0.85
@@ -38,6 +39,7 @@ class Example:
     ignored: Floats
     palette: NDArray[np.float32]
     weight: float
+    _cutouts: list[Cutout | None] = field(default_factory=list, repr=False)
 
     @classmethod
     def of(
@@ -50,10 +52,10 @@ class Example:
         from_video: bool = False,
         compress: bool = False,
     ) -> Example:
-        if isinstance(design, FindZoom):
-            working = views.to_working_size(frame, design.finder)
-        else:
+        if isinstance(design, Dense):
             working = resize(frame, *Placement.of(frame, design.network.width, design.network.height)[2:4])
+        else:
+            working = views.to_working_size(frame, design.main)
         size = np.tile(working.shape[1::-1], 2)
         own, regions = (
             (Boxes(part).xyxy * size / np.tile(frame.shape[1::-1], 2)).clip(0, size) for part in (objects.xyxy, ignored)
@@ -73,6 +75,13 @@ class Example:
         corners: Floats = self.objects.xyxy[0]
         return corners
 
+    @property
+    def cutout(self) -> Cutout | None:
+        """Its one target, if that comes away from the ground."""
+        if not self._cutouts:  # Before Python 3.12, `cached_property` would make threads take turns.
+            self._cutouts.append(cut_out(self.pixels(), self.box))
+        return self._cutouts[0]
+
     def pixels(self) -> Pixels:
         """The frame, which callers must not change."""
         pixels: Pixels = simplejpeg.decode_jpeg(self.stored) if isinstance(self.stored, bytes) else self.stored
@@ -81,9 +90,7 @@ class Example:
 
 def working_area(design: Design) -> int:
     """The most pixels that an example has."""
-    if isinstance(design, FindZoom):
-        return views.WORKING_SCALE**2 * design.finder.width * design.finder.height
-    return design.network.width * design.network.height
+    return (1 if isinstance(design, Dense) else views.WORKING_SCALE) ** 2 * design.main.width * design.main.height
 
 
 def balanced_shares(examples: Sequence[Example], balance: float) -> Floats:

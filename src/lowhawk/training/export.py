@@ -1,8 +1,8 @@
-"""From trained networks to a measured int8 model file."""
+"""From trained networks to a measured model file."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,12 +14,11 @@ from lowhawk.metrics.dac import score_dac
 from lowhawk.metrics.matching import match
 from lowhawk.metrics.operating import Goal, ratios
 from lowhawk.metrics.rules import Rules
-from lowhawk.networks.graph import build_graph
 from lowhawk.networks.packing import pack
 from lowhawk.objects import Kind, Objects
-from lowhawk.runtime.architecture import FindZoom
+from lowhawk.runtime.architecture import Dense, Design
 from lowhawk.runtime.detector import Detector
-from lowhawk.runtime.model_file import ModelCard, ModelFile
+from lowhawk.runtime.model_file import ModelCard, ModelFile, Weights
 from lowhawk.runtime.pipelines import Pipeline
 from lowhawk.runtime.suppress import AP_FLOOR
 from lowhawk.training.examples import Example
@@ -37,49 +36,70 @@ def export(learner: Learner, card: ModelCard, validation: Sequence[Example]) -> 
 
     Refuses if the float graph departs from the networks, or if quantising ruins them.
     """
-    networks, is_one_target = card.design.networks, isinstance(card.design, FindZoom)
-    weights = {name: module.eval().weights() for name, module in learner.modules.items()}
-    floats = {name: build_graph(network, weights[name]) for name, network in networks.items()}
-    integers = {name: build_graph(network, weights[name], quantised=True) for name, network in networks.items()}
-
-    least = 0.0 if is_one_target else AP_FLOOR
-    exact = Detector(pack(card, floats, weights), backend="onnxruntime", precision="int8", min_score=least)  # As it is.
+    weights, design = learner.weights(), card.design
+    exact = _as_it_is(pack(card, weights, quantised=False), "onnxruntime")
+    for module in learner.modules.values():  # One value that rounds the other way would change all that follow it.
+        module.steps = {}
     exact.using(lambda exported: _check_agreement(learner.pipeline(), exported, validation[:_CHECKED_FRAMES]))
-    rounded = Detector(pack(card, integers, weights), precision="int8", min_score=least)
-    before: float | None
-    after: float | None
-    if is_one_target:
-        before, after = mean_iou(exact, validation), mean_iou(rounded, validation)
-        card = replace(card, training=replace(card.training, iou=after, float_iou=before))
-    else:
-        scoring = _scoring(rounded, validation)
-        before, after = _scoring(exact, validation).score().ap50, scoring.score().ap50
-        record = replace(card.training, ap50=after, float_ap50=before)
-        card = replace(card, training=record, min_score=_threshold(scoring))
+    model = measured(card, weights, validation)
+    if design.is_coarse or design.precision == "float":  # The networks have no other form to compare with.
+        return model
+    record, before = model.card.training, accuracy(_found(exact, validation), validation, design, card.classes)
+    name, after = ("AP50", record.ap50) if isinstance(design, Dense) else ("IoU", record.iou)
     # One object that flips is chance, not a collapse.
     if before and after is not None and after < before - _COLLAPSE - 1 / sum(len(own.objects) for own in validation):
         raise LowhawkError(
-            f"Quantising cut the validation {'IoU' if is_one_target else 'AP50'} from {before:.3f} to {after:.3f}, so "
+            f"Quantising cut the validation {name} from {before:.3f} to {after:.3f}, so "
             "no model was written. Go on with --resume and a larger budget, or start again with another --seed."
         )
-    return pack(card, integers, weights)
+    return pack(replace(model.card, training=replace(record, **{f"float_{name.lower()}": before})), weights)
 
 
-def mean_iou(detector: Detector, examples: Sequence[Example]) -> float:
-    found = {index: boxes.xyxy[0] for index, boxes in enumerate(_found(detector, examples))}
-    return score_dac({index: example.box for index, example in enumerate(examples)}, found).iou
+def measured(card: ModelCard, weights: Mapping[str, Weights], validation: Sequence[Example]) -> ModelFile:
+    """The model in the card's number formats, with its figure on `validation` and any threshold in the card."""
+    found = found_by(pack(card, weights), validation)
+    record = replace(card.training, validation_frames=len(validation), float_iou=None, float_ap50=None)
+    if isinstance(card.design, Dense):
+        scoring = _scoring(found, validation, card.classes)
+        card = replace(card, training=replace(record, ap50=scoring.score().ap50), min_score=_threshold(scoring))
+    else:
+        card = replace(card, training=replace(record, iou=accuracy(found, validation, card.design, card.classes)))
+    return pack(card, weights)
+
+
+def accuracy(
+    found: Sequence[Boxes], examples: Sequence[Example], design: Design, classes: tuple[str, ...]
+) -> float | None:
+    """Mean IoU for one target, and AP50 for many objects. That is None if the examples hold none."""
+    if isinstance(design, Dense):
+        return _scoring(found, examples, classes).score().ap50
+    best = {index: boxes.xyxy[0] for index, boxes in enumerate(found) if boxes}
+    return score_dac({index: example.box for index, example in enumerate(examples)}, best).iou
+
+
+def found_by(model: ModelFile, examples: Sequence[Example]) -> list[Boxes]:
+    return _found(_as_it_is(model, "auto"), examples)
+
+
+def least_score(design: Design) -> float:
+    return AP_FLOOR if isinstance(design, Dense) else 0.0
+
+
+def _as_it_is(model: ModelFile, backend: str) -> Detector:
+    design = model.card.design
+    return Detector(model, backend=backend, precision=design.precision, min_score=least_score(design))
 
 
 def _found(detector: Detector, examples: Sequence[Example]) -> list[Boxes]:
     return [result.boxes for result in detector.stream(example.pixels() for example in examples)]
 
 
-def _scoring(detector: Detector, examples: Sequence[Example]) -> ApScoring:
+def _scoring(found: Sequence[Boxes], examples: Sequence[Example], classes: tuple[str, ...]) -> ApScoring:
     truth = Objects.stack([*(own.objects for own in examples), *(Boxes(own.ignored) for own in examples)])
     is_region = truth.pictures >= len(examples)
     truth = truth.replace(pictures=truth.pictures % len(examples), kinds=(is_region * Kind.REGION).astype(np.uint8))
-    found, rules = Objects.stack(_found(detector, examples)), Rules.of("coco", 0.5, None, None, None)
-    return ApScoring(match(truth, found, rules, len(examples), len(detector.classes)), detector.classes, Goal())
+    rules = Rules.of("coco", 0.5, None, None, None)
+    return ApScoring(match(truth, Objects.stack(found), rules, len(examples), len(classes)), classes, Goal())
 
 
 def _threshold(scoring: ApScoring) -> float:

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 
 from lowhawk.errors import LowhawkError, require_extra
 from lowhawk.files import check_output, write_bytes
-from lowhawk.networks.recipes import DenseRecipe, Recipe
+from lowhawk.networks.recipes import Recipe
 from lowhawk.progress import Progress
-from lowhawk.runtime.architecture import Dense
+from lowhawk.runtime.architecture import Anchored, Dense, FindZoom
 from lowhawk.runtime.model_file import ModelCard, ModelFile, TrainingRecord
 from lowhawk.skips import Skips
 from lowhawk.training.budget import DEFAULT_MINUTES, Budget, Position
@@ -24,12 +25,14 @@ from lowhawk.training.loading import Split
 from lowhawk.training.planning import first_weights
 
 if TYPE_CHECKING:
+    import torch
+
     from lowhawk.training.checkpoint import Checkpoint
     from lowhawk.training.learner import Learner
 
 DEFAULT_VALIDATION = 0.1
 _FEW_STEPS, _POOR_AP50 = 100, 0.2
-_EXPORT_SECONDS, _EXPORT_SECONDS_PER_MAC = 6.0, 1e-10
+_EXPORT_SECONDS, _EXPORT_SECONDS_PER_MAC = 5.0, 4e-11
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,6 +40,7 @@ class TrainSummary:
     """What was made. The figures are the written file's on the validation frames, and `float_` before quantising.
 
     A model of one target has `iou`. One of many objects has `ap50`, and `min_score` is its stored threshold.
+    A model in float, or one that trained with few bits, has no `float_` figure.
     """
 
     model: Path
@@ -44,6 +48,9 @@ class TrainSummary:
     recipe: str
     classes: tuple[str, ...]
     input_size: tuple[int, int]
+    precision: str
+    macs: int
+    parameters: int
     iou: float | None
     float_iou: float | None
     ap50: float | None
@@ -65,6 +72,8 @@ class Course:
         name: The recipe's, of which `recipe` is the form that fits the data.
         identity: Plain data that changes if the examples do.
         labelled: How many frames a teacher labelled, which a resumed run must take again.
+        imitated: A model with the same head, whose outputs to learn from beside the labels.
+        on_step: Hears how far training has come after each step, and may raise to end it.
     """
 
     name: str
@@ -76,6 +85,29 @@ class Course:
     start: ModelFile | None = None
     teacher: str | None = None
     labelled: int = 0
+    imitated: ModelFile | None = None
+    on_step: Callable[[Learner, float], None] | None = None
+
+
+def checked_device(device: str, seed: int | None, validation: float | None) -> torch.device:
+    """Refuses if training can't start with these."""
+    if seed is not None and not 0 <= seed < 2**32:
+        raise LowhawkError(f"seed is {seed}. Give a whole number from 0 to {2**32 - 1}.")
+    if validation is not None and not 0 < validation < 1:
+        raise LowhawkError(f"validation is {validation}. Give a share between 0 and 1, such as 0.1.")
+    require_extra("train")
+    from lowhawk.training.learner import find_device
+
+    return find_device(device)
+
+
+def _new_learner(recipe: Recipe, split: Split, seed: int, device: torch.device) -> Learner:
+    from lowhawk.training.anchored import AnchoredLearner
+    from lowhawk.training.dense import DenseLearner
+    from lowhawk.training.find_zoom import FindZoomLearner
+
+    kinds: dict[type, type[Learner]] = {FindZoom: FindZoomLearner, Anchored: AnchoredLearner, Dense: DenseLearner}
+    return kinds[type(recipe.design)](recipe, split.training, seed, device)
 
 
 class Job:
@@ -92,16 +124,11 @@ class Job:
         progress: Progress,
     ) -> None:
         self.started, self._out, self._progress, self.skips = time.monotonic(), out, progress, Skips(progress)
-        if seed is not None and not 0 <= seed < 2**32:
-            raise LowhawkError(f"seed is {seed}. Give a whole number from 0 to {2**32 - 1}.")
-        if validation is not None and not 0 < validation < 1:
-            raise LowhawkError(f"validation is {validation}. Give a share between 0 and 1, such as 0.1.")
         check_output(out, ".onnx")
-        require_extra("train")
+        self._device = checked_device(device, seed, validation)
         from lowhawk.training.checkpoint import checkpoint_path
-        from lowhawk.training.learner import find_device
 
-        self._device, self._saved_at = find_device(device), checkpoint_path(out)
+        self._saved_at = checkpoint_path(out)
         self.earlier = earlier = self._earlier_run(resume)
         self.seed = seed if seed is not None else earlier.seed if earlier else 0
         self.validation = validation or (earlier.validation if earlier else DEFAULT_VALIDATION)
@@ -110,8 +137,9 @@ class Job:
     def run(self, course: Course) -> TrainSummary:
         from lowhawk.training.export import export
 
-        start = hashlib.sha256(course.start.content).hexdigest()[:12] if course.start else None
-        parts = course.recipe, course.classes, self.seed, self.validation, start, course.identity
+        start, imitated = (own.fingerprint if own else None for own in (course.start, course.imitated))
+        recipe = replace(course.recipe, learning_rate=1.0)  # A run that diverged goes on at a lower rate.
+        parts = recipe, course.classes, self.seed, self.validation, start, imitated, course.identity
         identity = hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
         if self.earlier and self.earlier.identity != identity:
             raise LowhawkError(
@@ -123,21 +151,22 @@ class Job:
         if self.budget.steps is None and position.step < _FEW_STEPS:
             self._progress.note(f"The time allowed only {position.step} steps, too few to learn much. Raise --minutes.")
         self._progress.update("Quantising and measuring", 0, None)
-        inherited = course.start and course.start.card.training
+        inherited = [own.card.training for own in (course.start, course.imitated) if own]
         record = TrainingRecord(
             recipe=course.name,
-            settings={key: value for key, value in msgspec.to_builtins(course.recipe).items() if key != "design"},
+            settings=course.recipe.settings,
             seed=self.seed,
             steps=position.step,
             seconds=round(position.seconds, 1),
             frames=len(split.training),
             validation_frames=len(split.validation),
-            credits=tuple(dict.fromkeys([*course.credits, *(inherited.credits if inherited else ())])),
-            fingerprints=tuple(sorted(split.trained_on.union(inherited.fingerprints if inherited else ()))),
+            credits=tuple(dict.fromkeys([*course.credits, *(credit for own in inherited for credit in own.credits)])),
+            fingerprints=tuple(sorted(split.trained_on.union(*(own.fingerprints for own in inherited)))),
             started_from=start,
             teacher=course.teacher,
+            imitated=imitated,
         )
-        card = ModelCard(classes=course.classes, design=course.recipe.design, training=record)
+        card = ModelCard(classes=course.classes, design=learner.design, training=record)
         write_bytes(self._out, (model := export(learner, card, split.validation)).content)
         self._saved_at.unlink()
         if (figure := model.card.training.ap50) is not None and figure < _POOR_AP50:
@@ -148,17 +177,18 @@ class Job:
 
     def _fit(self, course: Course, split: Split, identity: str) -> tuple[Learner, Position]:
         from lowhawk.training.checkpoint import Checkpoint, restore
-        from lowhawk.training.dense import DenseLearner
-        from lowhawk.training.find_zoom import FindZoomLearner
         from lowhawk.training.loop import fit
 
         self._progress.update("Preparing", 0, None)
         # A model that is trained further must not be shown the very views that it has had.
         seed = self.seed + (zlib.crc32(course.start.content) if course.start else 0)
-        recipe, given = course.recipe, (split.training, seed, self._device)
-        learner = DenseLearner(recipe, *given) if isinstance(recipe, DenseRecipe) else FindZoomLearner(recipe, *given)
+        learner = _new_learner(recipe := course.recipe, split, seed, self._device)
         position = self.earlier.position if self.earlier else Position()
+        if course.imitated:
+            learner.learn_from(course.imitated)
         if self.earlier:
+            if self.earlier.shrunk:
+                learner.become(self.earlier.shrunk)
             restore(self._saved_at, learner.state())
             self._progress.note(f"Resuming from step {position.step}, {position.progress:.0%} of the way.")
         elif course.start:
@@ -171,22 +201,32 @@ class Job:
             budget=self.budget,
             position=position,
             labelled=course.labelled,
+            shrunk=self.earlier.shrunk if self.earlier else None,
         )
-        macs = sum(network.macs for network in recipe.design.networks.values())
+        macs = recipe.design.macs / recipe.tucker / recipe.prune
         reserve = _EXPORT_SECONDS + _EXPORT_SECONDS_PER_MAC * macs * len(split.validation)
+
+        def on_step(loss: float) -> None:
+            self._progress.update("Training", position.progress, 1, f"step {position.step}, loss {loss:.2f}")
+            if course.on_step:
+                course.on_step(learner, position.progress)
+
         with learner:
-            fit(learner, checkpoint, self._saved_at, self.started, reserve, self._progress)
+            shrink_at = recipe.shrink_at if recipe.shrinks else None
+            fit(learner, checkpoint, self._saved_at, self.started, reserve, shrink_at, on_step)
         return learner, position
 
     def _summary(self, model: ModelFile) -> TrainSummary:
         card, design = model.card, model.card.design
-        network = design.network if isinstance(design, Dense) else design.finder
         shared = "recipe", "iou", "float_iou", "ap50", "float_ap50", "frames", "validation_frames", "steps"
         return TrainSummary(
             model=self._out,
             size_bytes=len(model.content),
             classes=card.classes,
-            input_size=(network.width, network.height),
+            input_size=(design.main.width, design.main.height),
+            precision=design.precision,
+            macs=design.macs,
+            parameters=design.parameters,
             min_score=card.min_score,
             seconds=time.monotonic() - self.started,
             device=str(self._device),

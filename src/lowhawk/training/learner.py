@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from numpy.random import Generator
 from torch import Tensor
 
 from lowhawk.errors import LowhawkError
 from lowhawk.networks.modules import ModuleRunner, NetworkModule
 from lowhawk.networks.recipes import Augmentation, Recipe
-from lowhawk.runtime.model_file import Weights
+from lowhawk.runtime.architecture import Design, with_networks
+from lowhawk.runtime.model_file import ModelFile, Weights
 from lowhawk.runtime.pipelines import Pipeline, own_pipeline
+from lowhawk.training import losses
 from lowhawk.training.examples import Example, balanced_shares
+from lowhawk.training.mining import Mistakes
 from lowhawk.training.optimiser import Optimiser
+from lowhawk.training.pruning import prune
+from lowhawk.training.tucker import decompose
 
 _ROUNDED_FROM = 0.88
 _MOST_USEFUL_THREADS = 8
+_SHRINKING_BATCHES = 3
+_Noted = TypeVar("_Noted")
 
 
 def find_device(name: str) -> torch.device:
@@ -33,6 +43,13 @@ def find_device(name: str) -> torch.device:
     return torch.device(("cuda" if count else "cpu") if name == "auto" else name)
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether it has the instructions. Without them PyTorch emulates the type, which is slower than float."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 class Learner(ABC):
     """Holds the networks, their optimisers and the examples. Use it as a context manager.
 
@@ -40,19 +57,37 @@ class Learner(ABC):
     through more than one after the other on all of them. A step depends on the seed and its number alone.
     """
 
+    _likes_bfloat16 = False
+
     def __init__(self, recipe: Recipe, examples: Sequence[Example], seed: int, device: torch.device) -> None:
         self._recipe, self._examples, self._seed, self._device = recipe, examples, seed, device
         self._cumulative_shares = balanced_shares(examples, recipe.balance).cumsum()
+        self._mistakes, self._teachers = Mistakes(len(examples)), dict[str, NetworkModule]()
+        self._dtype = torch.bfloat16 if self._likes_bfloat16 and has_bfloat16(device) else torch.float32
+        self._study()
+        self.become(self._recipe.design)
+
+    @property
+    def design(self) -> Design:
+        return self._recipe.design
+
+    def become(self, design: Design) -> None:
+        """Start afresh with these networks."""
+        self._recipe = recipe = replace(self._recipe, design=design)
         with torch.random.fork_rng(devices=[]), torch.no_grad():
-            torch.manual_seed(seed)
-            self.modules = {name: NetworkModule(network) for name, network in recipe.design.networks.items()}
-            for module in self.modules.values():  # The first guesses are mild.
-                module.get_parameter("parts.head.conv.weight").mul_(0.1)
-                module.get_parameter("parts.head.conv.bias").zero_()
-                module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            torch.manual_seed(self._seed)
+            self.modules = {name: NetworkModule(own, is_aware=recipe.aware) for name, own in design.networks.items()}
+            for module in self.modules.values():
+                for head in (conv for conv in module.network.convs if not conv.ceiling):  # The first guesses are mild.
+                    module.get_parameter(f"parts.{head.name}.conv.weight").mul_(0.1)
+                    module.get_parameter(f"parts.{head.name}.conv.bias").zero_()
+                module.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self._set_heads()
         self._optimisers = {
-            name: Optimiser(module, recipe.learning_rate, recipe.weight_decay) for name, module in self.modules.items()
+            name: Optimiser(module, recipe.learning_rate, recipe.weight_decay, self._dtype)
+            for name, module in self.modules.items()
         }
+        self._twins: dict[str, NetworkModule] = {}
 
     def __enter__(self) -> Learner:
         self._threads = torch.get_num_threads()
@@ -76,10 +111,35 @@ class Learner(ABC):
         for name, pictures in self._sample(np.random.default_rng(self._seed)).items():
             self.modules[name].adopt(weights[name], self._tensor(pictures))
 
+    def learn_from(self, teacher: ModelFile) -> None:
+        """Also imitate the outputs of a model with the same head."""
+        self._teachers = {
+            name: NetworkModule.frozen(network, teacher.float_weights(name), self._device)
+            for name, network in teacher.card.design.networks.items()
+        }
+
+    def shrink(self) -> None:
+        """Go on with the decomposed and pruned networks that the recipe asks for."""
+        recipe, weights, networks = self._recipe, self.weights(), self.design.networks
+        samples = [self._sample(np.random.default_rng((self._seed, 0, at))) for at in range(_SHRINKING_BATCHES)]
+        for name, network in networks.items():
+            pictures, own = self._tensor(np.concatenate([sample[name] for sample in samples])), weights[name]
+            if recipe.tucker > 1:
+                network, own = decompose(network, own, pictures, recipe.tucker)
+            if recipe.prune > 1 or recipe.prune_parameters:
+                network, own = prune(network, own, pictures, recipe.prune, recipe.prune_parameters)
+            networks[name], weights[name] = network, own
+        self.become(with_networks(self.design, networks))
+        self.start_from(weights)
+
+    def weights(self) -> dict[str, Weights]:
+        self._settle()
+        return {name: module.eval().weights() for name, module in self.modules.items()}
+
     def state(self) -> dict[str, Tensor]:
         """Every tensor that a checkpoint holds, once the last step has ended. Copying into them restores one."""
         self._settle()
-        tensors: dict[str, Tensor] = {}
+        tensors = {"mistakes": torch.from_numpy(self._mistakes.table)}
         for name, module in self.modules.items():
             tensors |= module.state_dict(prefix=f"{name}.")
             tensors |= {f"{name}.optimiser.{at}": tensor for at, tensor in enumerate(self._optimisers[name].state())}
@@ -89,6 +149,14 @@ class Learner(ABC):
         """The networks as they stand, as a detector."""
         self._settle()
         return own_pipeline(self._recipe.design, {name: ModuleRunner(own.eval()) for name, own in self.modules.items()})
+
+    @abstractmethod
+    def _study(self) -> None:
+        """Take from the examples what every step will need."""
+
+    @abstractmethod
+    def _set_heads(self) -> None:
+        """Give new networks a sensible first guess."""
 
     @abstractmethod
     def _learn(self, rng: Generator, settings: Augmentation, is_gentle: bool, progress: float) -> float: ...
@@ -101,8 +169,47 @@ class Learner(ABC):
         """Wait for any work that the last step left on the second thread."""
         return None
 
-    def _descend(self, name: str, progress: float) -> None:
-        self._optimisers[name].step(progress)
+    def _run(self, name: str, module: NetworkModule, pictures: np.ndarray) -> tuple[Tensor, Tensor | float]:
+        """A network's output in training, and the loss for how far it is from any teacher's."""
+        given = self._tensor(pictures)
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._dtype == torch.bfloat16):
+            output, taught = module.train()(given), self._teachers[name](given) if self._teachers else None
+        if taught is None:
+            return output, 0.0
+        return output, self._recipe.imitation * losses.imitation_loss(*self._parted(output), *self._parted(taught))
+
+    def _parted(self, output: Tensor) -> tuple[Tensor, Tensor]:
+        """(batch, classes, places) logits, and (batch, 4, places) numbers for the boxes."""
+        return output.flatten(2)[:, :1], output.flatten(2)[:, 1:]
+
+    def _in_halves(
+        self,
+        name: str,
+        rng: Generator,
+        progress: float,
+        half: Callable[[NetworkModule, Generator], tuple[Tensor, _Noted]],
+    ) -> tuple[float, list[_Noted]]:
+        """One step, in which each thread finds the gradients of `half`'s loss. Gives the mean loss, and their notes."""
+        module = self.modules[name]
+        parameters = list(module.parameters())
+        if name not in self._twins:
+            # It shares the weights, but has running statistics of its own, so that the threads never race.
+            self._twins[name] = copy.deepcopy(module, {id(value): value for value in parameters})
+
+        def work(own: NetworkModule, rng: Generator) -> tuple[float, Sequence[Tensor], _Noted]:
+            loss, noted = half(own, rng)
+            return loss.item(), torch.autograd.grad(loss, parameters), noted
+
+        own_rng, other_rng = rng.spawn(2)
+        second = self._second_thread.submit(work, self._twins[name], other_rng)
+        own_losses, gradients, notes = zip(work(module, own_rng), second.result(), strict=True)
+        for value, first, other in zip(parameters, *gradients, strict=True):
+            value.grad = first + other
+        self._descend(name, progress, self._second_thread)
+        return sum(own_losses) / 2, list(notes)
+
+    def _descend(self, name: str, progress: float, helper: ThreadPoolExecutor | None = None) -> None:
+        self._optimisers[name].step(progress, helper)
         if progress >= _ROUNDED_FROM:
             self.modules[name].round_first_layer()
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -54,7 +54,30 @@ def load_split(
     skips: Skips,
     progress: Progress,
 ) -> Split:
-    """Decode every labelled frame. Past 3 GB, frames are held as JPEG, at about a tenth of the size."""
+    """Decode every labelled frame, and refuse if a side is left with nothing."""
+    split = Split()
+    for index, number, example in load_examples(clips, design, classes, skips, progress):
+        if (prints[index], number) in held:
+            split.validation.append(example)
+        else:
+            split.training.append(example)
+            split.trained_on.add(prints[index])
+    if not split.training or not split.validation:
+        remedy = "Replace the damaged files" if skips.messages else "Add frames"
+        raise LowhawkError(
+            f"Of {sum(len(clip.frames) for clip in clips)} labelled frames, {len(split.training)} are left to train on "
+            f"and {len(split.validation)} to validate on, and each needs at least one. "
+            f"{remedy}, or change --validation."
+        )
+    if not any(example.objects for example in split.training):
+        raise LowhawkError("The frames that are left to train on hold no objects. Label more, or change --seed.")
+    return split
+
+
+def load_examples(
+    clips: Sequence[Clip], design: Design, classes: Sequence[str], skips: Skips, progress: Progress
+) -> Iterator[tuple[int, int, Example]]:
+    """Each with its clip's index and its frame number or 0. Past 3 GB, frames are held as JPEG, a tenth of the size."""
     room = _DECODED_BYTES // (3 * working_area(design))
 
     def load(job: tuple[int, tuple[int, Frame]]) -> tuple[int, int, Example | str]:
@@ -71,22 +94,10 @@ def load_split(
         return index, frame.number or 0, example
 
     labelled = ((index, frame) for index, clip in enumerate(clips) for frame in labelled_frames(clip))
-    split, total = Split(), sum(len(clip.frames) for clip in clips)
+    total = sum(len(clip.frames) for clip in clips)
     for count, (index, number, example) in enumerate(ordered_map(load, enumerate(labelled), usable_cores()), 1):
         progress.update("Loading", count, total)
         if isinstance(example, str):
             skips.add(example)
-        elif (prints[index], number) in held:
-            split.validation.append(example)
         else:
-            split.training.append(example)
-            split.trained_on.add(prints[index])
-    if not split.training or not split.validation:
-        remedy = "Replace the damaged files" if skips.messages else "Add frames"
-        raise LowhawkError(
-            f"Of {total} labelled frames, {len(split.training)} are left to train on and {len(split.validation)} "
-            f"to validate on, and each needs at least one. {remedy}, or change --validation."
-        )
-    if not any(example.objects for example in split.training):
-        raise LowhawkError("The frames that are left to train on hold no objects. Label more, or change --seed.")
-    return split
+            yield index, number, example

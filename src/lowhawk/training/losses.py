@@ -1,4 +1,4 @@
-"""What the finder and the zoom network are asked to get right."""
+"""What the networks are asked to get right."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from torch.nn import functional
 
 from lowhawk.runtime import views
 
+FIRST_LOGIT = -4.6
+"""A score of 1%. From even odds, the background would swamp the first steps."""
 _TINY = 1e-6
 _SHUT_OUT = -1e4
 _BOX_CELLS = 9
@@ -36,7 +38,7 @@ def boxes_at(maps: Tensor, pictures: Tensor, cells: Tensor, stride: float) -> Te
     return torch.stack(corners, -1)
 
 
-def finder_loss(maps: Tensor, boxes: Tensor, owners: Tensor, stride: float) -> tuple[Tensor, Tensor]:
+def finder_loss(maps: Tensor, boxes: Tensor, owners: Tensor, stride: float, box_scale: float) -> tuple[Tensor, Tensor]:
     """Each target competes with its picture's background, in a softmax over cells.
 
     Args:
@@ -66,7 +68,7 @@ def finder_loss(maps: Tensor, boxes: Tensor, owners: Tensor, stride: float) -> t
     weights, cells = wanted.topk(_BOX_CELLS)
     _, fit = overlaps(boxes_at(maps, owners, cells, stride), boxes[:, None])
     shape = ((1 - fit) * weights / weights.sum(1, keepdim=True)).sum(1).mean()
-    return place + 2 * shape, logits.detach().masked_fill(anyones > 0, _SHUT_OUT)
+    return place + box_scale * shape, logits.detach().masked_fill(anyones > 0, _SHUT_OUT)
 
 
 def zoom_loss(values: Tensor, truth: Tensor, is_target: Tensor) -> Tensor:
@@ -84,7 +86,14 @@ def zoom_loss(values: Tensor, truth: Tensor, is_target: Tensor) -> Tensor:
 
 
 def dense_loss(
-    maps: Tensor, cells: Tensor, stride: float, boxes: Tensor, owners: Tensor, labels: Tensor, is_counted: Tensor
+    maps: Tensor,
+    cells: Tensor,
+    stride: float,
+    boxes: Tensor,
+    owners: Tensor,
+    labels: Tensor,
+    is_counted: Tensor,
+    box_scale: float,
 ) -> tuple[Tensor, Tensor]:
     """Cells near an object's centre learn its box, and a score that is high only where that box is good.
 
@@ -123,4 +132,15 @@ def dense_loss(
     misses = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
     score = (misses * (logits.sigmoid() - wanted) ** 2 * (is_counted[:, None] | (wanted > 0.2))).sum(1)
     shape = ((1 - fit) * merit / (merit.sum(1, keepdim=True) + _TINY)).sum()
-    return (2 * score.sum() + shape) / max(len(boxes), batch), score.detach()
+    return (2 * score.sum() + box_scale * shape) / max(len(boxes), batch), score.detach()
+
+
+def imitation_loss(logits: Tensor, boxes: Tensor, taught_logits: Tensor, taught_boxes: Tensor) -> Tensor:
+    """Believe in the places that a teacher does, and give its numbers for the boxes there.
+
+    Logits are (batch, classes, places), and are compared by a softmax over the places (Shu et al., 2021).
+    """
+    belief = taught_logits.softmax(2)
+    place = (belief * (taught_logits.log_softmax(2) - logits.log_softmax(2))).sum(2).mean()
+    gaps = functional.smooth_l1_loss(boxes, taught_boxes, reduction="none", beta=0.1).sum(1)
+    return place + (belief.mean(1) * gaps).sum(1).mean()

@@ -23,6 +23,11 @@ class Mistakes:
         drawn = totals.searchsorted(rng.random(count if totals[-1] else 0) * totals[-1])
         return [(index, self.table[index, 1:].copy()) for index in drawn.tolist()]
 
+    def blend(self, index: int, loss: float, memory: float) -> None:
+        """Keep a running mean for the example as a whole, of which `memory` is the past's share."""
+        known = self.table[index, 0]
+        self.table[index, 0] = memory * known + (1 - memory) * loss if known else loss
+
     def note(self, index: int, loss: float, place: Floats, *, is_revisit: bool) -> None:
         """The worst of a view. One that held the known place replaces it, and any other has to be worse."""
         if is_revisit or loss > _FADING * self.table[index, 0]:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from concurrent.futures import Executor
+
 import torch
 from torch import Tensor
 
@@ -11,6 +14,7 @@ _MOMENTUM = 0.9
 _ADAM_RATE = 0.25
 _WARM_UP = 0.02
 _DECAY_FROM = 0.3
+_MOST_ROWS = 64
 
 
 def rate_at(progress: float) -> float:
@@ -22,11 +26,13 @@ class Optimiser:
     """Steps each hidden filter bank along its orthogonalised momentum (Jordan et al.'s Muon).
 
     PyTorch's own Muon takes only matrices, and works in bfloat16, which many CPUs merely emulate.
+    Wide banks are taken 64 filters at a time, as the whole would cost more than the rest of the step.
     """
 
-    def __init__(self, module: NetworkModule, learning_rate: float, weight_decay: float) -> None:
-        named = list(module.named_parameters())
-        hidden = [value.ndim == 4 and ".head." not in name for name, value in named]
+    def __init__(self, module: NetworkModule, learning_rate: float, weight_decay: float, dtype: torch.dtype) -> None:
+        named, self._dtype = list(module.named_parameters()), dtype
+        banks = {f"parts.{conv.name}.conv.weight" for conv in module.network.convs if conv.ceiling and conv.groups == 1}
+        hidden = [name in banks for name, _ in named]
         self._filters = [value for (_, value), is_hidden in zip(named, hidden, strict=True) if is_hidden]
         self._others = [value for (_, value), is_hidden in zip(named, hidden, strict=True) if not is_hidden]
         self._rate, self._decay = learning_rate, weight_decay
@@ -40,19 +46,29 @@ class Optimiser:
         """Every tensor that carries over between steps. Copying into them restores a checkpoint."""
         return self._momenta + [tensor for value in self._others for tensor in self._adam.state[value].values()]
 
-    @torch.no_grad()
-    def step(self, progress: float) -> None:
+    def step(self, progress: float, helper: Executor | None = None) -> None:
         """Follow the parameters' gradients, and clear them. `progress` runs from 0 to 1 over the training."""
         rate = self._rate * rate_at(progress)
-        for value, momentum in zip(self._filters, self._momenta, strict=True):
-            assert value.grad is not None
-            momentum.lerp_(value.grad, 1 - _MOMENTUM)
-            direction = _orthogonalise(value.grad.lerp_(momentum, _MOMENTUM).flatten(1))
-            value.mul_(1 - rate * self._decay).sub_(direction.view(value.shape), alpha=rate)
-            value.grad = None
+        banks = sorted(zip(self._filters, self._momenta, strict=True), key=lambda own: own[0].numel())
+        other_half = helper.submit(self._turn, banks[-2::-2], rate) if helper else None
+        self._turn(banks[::-2] if helper else banks, rate)
         self._adam.param_groups[0]["lr"] = rate * _ADAM_RATE
         self._adam.step()
         self._adam.zero_grad()
+        if other_half:
+            other_half.result()
+
+    @torch.no_grad()
+    def _turn(self, banks: Sequence[tuple[Tensor, Tensor]], rate: float) -> None:
+        for value, momentum in banks:
+            assert value.grad is not None
+            momentum.lerp_(value.grad, 1 - _MOMENTUM)
+            ahead = value.grad.lerp_(momentum, _MOMENTUM).permute(0, 2, 3, 1)  # The order in memory.
+            value.mul_(1 - rate * self._decay)
+            count = -(-len(value) // _MOST_ROWS)
+            for rows, own in zip(value.permute(0, 2, 3, 1).tensor_split(count), ahead.tensor_split(count), strict=True):
+                rows.sub_(_orthogonalise(own.flatten(1).to(self._dtype)).view(rows.shape), alpha=rate)
+            value.grad = None
 
 
 def _orthogonalise(matrix: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import math
 import statistics
 from collections.abc import Iterable, Sequence
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -15,8 +16,9 @@ from lowhawk.data.labels import Size
 from lowhawk.data.same_classes import matching_numbers
 from lowhawk.errors import LowhawkError
 from lowhawk.media.sources import frame_size
-from lowhawk.networks.recipes import RECIPES, DenseRecipe, FindZoomRecipe, Recipe, find_recipe
-from lowhawk.runtime.architecture import Dense
+from lowhawk.networks.outlines import LARGEST_SIDE, Outline, RecipeSource, find_outline
+from lowhawk.networks.recipes import KINDS, AnchoredRecipe, DenseRecipe, Recipe
+from lowhawk.runtime.architecture import Anchored, Dense, Design
 from lowhawk.runtime.model_file import ModelFile, Weights
 
 MAX_CLASSES = 200
@@ -24,16 +26,44 @@ _SIZE_SAMPLES = 200
 _NEARLY_ALL = 0.9
 _SMALL_PERCENTILE = 20
 _TUNING_RATE = 0.3
-_LARGEST_SIDE = 4096
 
 Sized = tuple[Size, Sequence[Corners]]
 """A frame's size, and its objects."""
 
 
-def recipe_name(clips: Sequence[Clip], start: ModelFile | None) -> str:
-    """`aerial` if every frame has one object, and otherwise `many`. A model of many objects stays one."""
-    if start and isinstance(start.card.design, Dense):
-        return "many"
+def chosen(recipe: RecipeSource | None, clips: Sequence[Clip], start: ModelFile | None) -> tuple[str, Recipe]:
+    """The recipe and its name. Without one, a model to start from gives its own, and otherwise the labels decide."""
+    if recipe is None and start:
+        name, own = start.card.training.recipe, own_recipe(start)
+    else:
+        name, own = (outline := outline_for(recipe, clips)).name, outline.recipe
+    check_task(own.design, clips, name)
+    return name, own
+
+
+def outline_for(recipe: RecipeSource | None, clips: Sequence[Clip]) -> Outline:
+    return find_outline(_recipe_name(clips) if recipe is None else recipe)
+
+
+def check_task(design: Design, clips: Sequence[Clip], name: str) -> None:
+    try:
+        for clip in () if isinstance(design, Dense) else clips:
+            clip.targets()
+    except LowhawkError as error:
+        raise LowhawkError(
+            f'{error} {name} finds one target: for any number, take a recipe with head = "many", such as many.'
+        ) from None
+
+
+def own_recipe(model: ModelFile) -> Recipe:
+    """The usual recipe for a model's design, with the losses that it trained on."""
+    design, settings = model.card.design, model.card.training.settings
+    kept = {key: settings[key] for key in ("score_loss", "box_loss", "box_scale", "view_share") if key in settings}
+    return msgspec.convert(kept | {"design": msgspec.to_builtins(design)}, KINDS[type(design)])
+
+
+def _recipe_name(clips: Sequence[Clip]) -> str:
+    """`aerial` if every frame has one object, and otherwise `many`."""
     counts = np.array([len(own.corners) for clip in clips for own in clip.frames.values()])
     if (share := (counts == 1).mean()) < _NEARLY_ALL:
         return "many"
@@ -51,7 +81,7 @@ def class_names(clips: Sequence[Clip], recipe: Recipe, wanted: Sequence[str]) ->
     names = sorted({name for clip in clips for own in clip.frames.values() for name in own.names}, key=str.casefold)
     if not names:
         raise LowhawkError(f"{clips[0].label_path}: labels no objects, and nor does any other file. Label some.")
-    if isinstance(recipe, FindZoomRecipe):
+    if not isinstance(recipe, DenseRecipe):
         return (names[0] or "target" if len(names) == 1 else "target",)
     if "" in names and len(names) > 1:
         bare = next(own.origin for clip in clips for own in clip.frames.values() if "" in own.names)
@@ -68,32 +98,66 @@ def sized_frames(clips: Sequence[Clip]) -> list[Sized]:
     return [(size, own.corners) for size, clip in sizes if size for own in clip.frames.values()]
 
 
-def fitted(name: str, frames: Iterable[Sized], classes: int, size: Size | None, start: ModelFile | None) -> Recipe:
-    """The recipe with an input that suits the frames and their objects, unless `size` gives one."""
-    recipe = find_recipe(name)
+def usual_size(frames: Sequence[Sized]) -> Size:
+    """That of the frame with the middle shape."""
+    return statistics.median_low([(size[0] / size[1], size) for size, _ in frames] or [(0, (640, 360))])[1]
+
+
+def labels_of(clips: Sequence[Clip]) -> object:
+    """Plain data that changes if the labels do."""
+    return [[(number, own.corners, own.names, own.ignored) for number, own in clip.frames.items()] for clip in clips]
+
+
+def fitted(recipe: Recipe, frames: Iterable[Sized], classes: int, size: Size | None, start: ModelFile | None) -> Recipe:
+    """The recipe with an input that suits the frames and their objects, unless `size` gives one.
+
+    A model to start from gives the layers and their number formats, which are then not shrunk again.
+    """
     if start:
-        if type(start.card.design) is not type(recipe.design):
-            other = next(own for own in RECIPES if type(RECIPES[own].design) is type(start.card.design))
-            raise LowhawkError(f"The model to start from has the design of {other}, not {name}. Give another --from.")
-        recipe = replace(recipe, design=start.card.design, learning_rate=_TUNING_RATE * recipe.learning_rate)
+        if type(design := start.card.design) is not type(recipe.design):
+            raise LowhawkError(
+                f"The model to start from has the design of {start.card.training.recipe}, with another kind of head "
+                "than the recipe's. Give another --from, or leave out --recipe."
+            )
+        rate = _TUNING_RATE * recipe.learning_rate
+        recipe = replace(_with_anchors_of(recipe, design), design=design, learning_rate=rate)
+        recipe = replace(recipe, tucker=1.0, prune=1.0, prune_parameters=None)
     if isinstance(recipe, DenseRecipe):
         recipe = replace(recipe.with_classes(classes), gentle_share=1.0 if start else recipe.gentle_share)
     if size:
-        if any(side % 32 or not 64 <= side <= _LARGEST_SIDE for side in size):
-            raise LowhawkError("--size is {}x{}. Give multiples of 32, from 64 to {}.".format(*size, _LARGEST_SIDE))
+        if any(side % 32 or not 64 <= side <= LARGEST_SIDE for side in size):
+            raise LowhawkError("--size is {}x{}. Give multiples of 32, from 64 to {}.".format(*size, LARGEST_SIDE))
         return recipe.sized(*size)
-    frames = list(frames) or [((640, 360), ())]
-    usual = statistics.median_low((width / height, width, height) for (width, height), _ in frames)
-    if isinstance(recipe, FindZoomRecipe):
-        return recipe.shaped_for(usual[0])
+    usual = usual_size(frames := list(frames))
+    if not isinstance(recipe, DenseRecipe):
+        return recipe.sized(*recipe.shape_for(usual[0] / usual[1]))
     shares = [(x2 - x1) * (y2 - y1) / math.prod(own) for own, boxes in frames for x1, y1, x2, y2 in boxes]
-    small_side = math.sqrt(np.percentile(shares or [1], _SMALL_PERCENTILE) * usual[1] * usual[2])
-    return recipe.shaped_for(usual[1:], max(small_side, 1.0))
+    small_side = math.sqrt(np.percentile(shares or [1], _SMALL_PERCENTILE) * usual[0] * usual[1])
+    return recipe.shaped_for(usual, max(small_side, 1.0))
+
+
+def as_student(recipe: Recipe, classes: tuple[str, ...], teacher: ModelFile, origin: object) -> Recipe:
+    """The recipe with the teacher's input size and anchors. Their outputs must then match, place for place."""
+    theirs = teacher.card.design
+    recipe = recipe.sized(theirs.main.width, theirs.main.height)
+    forms = [(type(own), getattr(own, "coding", None), own.main.output) for own in (recipe.design, theirs)]
+    if forms[0] != forms[1] or (isinstance(theirs, Dense) and classes != teacher.card.classes):
+        raise LowhawkError(
+            f"{origin}: has other classes, or another head, stride or number of anchors than the recipe, so their "
+            "outputs can't be compared. Train a wider or deeper teacher from this recipe, or see `distill`."
+        )
+    return _with_anchors_of(recipe, theirs)
+
+
+def _with_anchors_of(recipe: Recipe, design: Design) -> Recipe:
+    if isinstance(recipe, AnchoredRecipe) and isinstance(design, Anchored):
+        return replace(recipe, design=replace(recipe.design, anchors=design.anchors), clustering=False)
+    return recipe
 
 
 def first_weights(start: ModelFile, classes: Sequence[str]) -> dict[str, Weights]:
     """Its weights, with a head for these classes. A new class starts from the mean of the old ones."""
-    weights = {name: start.float_weights(name) for name in start.card.design.networks}
+    weights = start.all_weights()
     if isinstance(design := start.card.design, Dense):
         old = matching_numbers(classes, start.card.classes)
         for key in ("head.weight", "head.bias"):

@@ -1,0 +1,66 @@
+"""What the detectors of one target share in training: their views, and their memory of hard frames."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from torch import Tensor
+
+from lowhawk.boxes import paired_iou
+from lowhawk.networks.recipes import AnchoredRecipe, Augmentation, FindZoomRecipe, whole_cells
+from lowhawk.runtime import views
+from lowhawk.training.augment import View, random_view
+from lowhawk.training.learner import Learner
+from lowhawk.workers import ordered_map, usable_cores
+
+_CUTOUTS = 1000
+_MINING_FROM = 0.5
+_MEMORY = 0.6
+
+
+class Batch(NamedTuple):
+    """Views of the examples `drawn`, and their (views, height, width, 3) pictures."""
+
+    drawn: Sequence[int]
+    views: Sequence[View]
+    pictures: np.ndarray
+
+
+class OneTargetLearner(Learner):
+    _recipe: FindZoomRecipe | AnchoredRecipe
+
+    def _study(self) -> None:
+        drawn = self._draw(min(_CUTOUTS, 2 * len(self._examples)), np.random.default_rng(self._seed))
+        self._usual = [self._examples[index] for index in drawn]
+        found = ordered_map(lambda example: example.cutout, self._usual, usable_cores())
+        self._cutouts = [cutout for cutout in found if cutout]
+
+    def _batch(self, count: int, rng: Generator, settings: Augmentation, is_whole: bool, progress: float) -> Batch:
+        """Whole frames come in smaller batches, so that a step costs about the same."""
+        recipe, network = self._recipe, self._recipe.design.main
+        share, count = (1.0, max(2, count // 2)) if is_whole else (recipe.view_share, count)
+        width, height = whole_cells(network.width * share), whole_cells(network.height * share)
+        size = width * views.WORKING_SCALE, height * views.WORKING_SCALE
+        is_mining = recipe.mining and progress >= _MINING_FROM
+        drawn = (
+            [index for index, _ in self._mistakes.draw(rng.binomial(count, recipe.mining), rng)] if is_mining else []
+        )
+        drawn += self._draw(count - len(drawn), rng)
+        own = [random_view(self._examples[index], self._cutouts, size, settings, rng) for index in drawn]
+        canvases = np.empty((count, height, width, 3), np.uint8)
+        for view, canvas in zip(own, canvases, strict=True):
+            view.draw_whole(canvas)
+        return Batch(drawn, own, canvases)
+
+    def _targets(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """All (n, 4) targets in working pixels, and the view that each is in."""
+        owners = np.repeat(np.arange(len(batch.views)), [len(view.boxes) for view in batch.views])
+        return self._floats(np.concatenate([view.boxes for view in batch.views])), self._tensor(owners)
+
+    def _remember(self, batch: Batch, found: Tensor) -> None:
+        """A frame is hard as far as the (views, 4) best guesses keep missing every target in its views."""
+        for index, view, box in zip(batch.drawn, batch.views, found.nan_to_num().cpu().numpy(), strict=True):
+            self._mistakes.blend(index, 1 - float(paired_iou(box, view.boxes).max()), _MEMORY)

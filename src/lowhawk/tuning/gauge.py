@@ -1,0 +1,77 @@
+"""Measuring candidates, as `bench` would but in a few seconds."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import time
+from collections.abc import Sequence
+
+from lowhawk.data.dataset import Clip
+from lowhawk.energy.meter import EnergyMeter
+from lowhawk.errors import LowhawkError
+from lowhawk.files import PathLike
+from lowhawk.measure.batches import all_frames
+from lowhawk.measure.costs import costs
+from lowhawk.measure.rules import ContestRules
+from lowhawk.measure.timing import Timing
+from lowhawk.progress import SILENT
+from lowhawk.runtime.detector import Detector
+from lowhawk.runtime.model_file import ModelFile
+from lowhawk.training.examples import Example
+from lowhawk.tuning.limits import Limits, Measurement
+
+_PROBE_FRAMES, _MOST_FRAMES = 16, 1000
+_PASS_SECONDS, _REPEATS = 0.25, 5
+
+
+class Gauge:
+    """Checks at once that the limits can be measured here.
+
+    Attributes:
+        has_sensor: Whether measurements have energy.
+    """
+
+    def __init__(self, limits: Limits, meter: PathLike, threads: int | None, rules: ContestRules | None = None) -> None:
+        if threads is not None and threads < 1:
+            raise LowhawkError(f"threads is {threads}. Give 1 or more.")
+        # A sensor makes each measurement take half a minute, so it is read only where energy counts.
+        wants_energy = bool(limits.max_joules or (rules and rules.energy != "none") or meter != "auto")
+        self._meter = EnergyMeter(meter if wants_energy else "none", gpu=False)
+        self._limits, self._threads, self._rules, self.has_sensor = limits, threads, rules, bool(self._meter.sensor)
+        if limits.max_joules and not self.has_sensor:
+            raise LowhawkError(f"--max-joules needs energy to be measured. {self._meter.reason} Or limit --min-fps.")
+
+    def __call__(self, model: ModelFile, clips: Sequence[Clip], examples: Sequence[Example] = ()) -> Measurement:
+        """Its speed on `clips`, and accuracy on `examples`. Without those it counts as untrained, and gives no box."""
+        from lowhawk.training.export import accuracy, found_by
+
+        detector = Detector(model, threads=self._threads, min_score=None if examples else 1)
+        count = self._frames_in_a_pass(detector, clips)
+        repeated = list(itertools.islice(itertools.cycle(clips), count))  # A short pass would be mostly its start.
+        timing = Timing(
+            detector, repeated, self._rules, self._meter, SILENT, lock=None, motion_gate=False, most_frames=count
+        )
+        timing.run(_REPEATS, None if self.has_sensor else _PASS_SECONDS / 2)
+        cost, design = costs(timing.repeats, timing.frames, self._meter, timing.idle), model.card.design
+        if cost["joules"] is None and self._limits.max_joules:
+            raise LowhawkError(f"--max-joules needs energy to be measured. {cost['energy_reason']}")
+        return Measurement(
+            accuracy=accuracy(found_by(model, examples), examples, design, model.card.classes) if examples else None,
+            fps=cost["fps"],
+            sure_fps=cost["fps_interval"][0],
+            joules=cost["joules"] and cost["mj_per_frame"] / 1000,
+            sure_joules=cost["joules"] and cost["mj_per_frame_interval"][1] / 1000,
+            macs=design.macs,
+            parameters=design.parameters,
+            weight_bytes=design.weight_bytes,
+            size_bytes=len(model.content),
+        )
+
+    @staticmethod
+    def _frames_in_a_pass(detector: Detector, clips: Sequence[Clip]) -> int:
+        for _ in range(2):  # The first starts the other threads' runtimes.
+            started = time.perf_counter()
+            count = sum(1 for _ in detector.stream(all_frames(clips, _PROBE_FRAMES)))
+        rate = count / (time.perf_counter() - started)
+        return min(max(_PROBE_FRAMES, math.ceil(rate * _PASS_SECONDS)), _MOST_FRAMES)
