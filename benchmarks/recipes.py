@@ -89,7 +89,7 @@ class Bench:
         default, out = self.trained("default", "aerial", minutes=10), self.args.out / "searched.onnx"
         if not out.exists():
             limit = round(1.15 * speeds({"default": default}, self.test)["default"], -1)
-            settings = {"minutes": self.args.minutes or 24, "resume": True}
+            settings = {"minutes": self.args.minutes or 24, "test": self.test, "resume": True}
             summary = lowhawk.search(self.training, out, min_fps=limit, **settings, progress=self.progress)
             print_tables("", search_tables(summary), *search_lines(summary))
         self.compare(default, out)

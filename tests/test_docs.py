@@ -37,12 +37,16 @@ def test_python_examples_run(code, capsys):
     assert capsys.readouterr().out
 
 
+def _shortened(command):
+    return command.replace("--minutes 25", "--steps 1").replace("--minutes 60", "--steps 1 --trials 1")
+
+
 @pytest.mark.usefixtures("_sandbox")
 def test_command_examples_run(cli):
     commands = [line for block in blocks("sh") for line in block.splitlines() if line.startswith("lowhawk ")]
     assert len(commands) > 5
     for command in commands:
-        done = cli(*shlex.split(command.replace("--minutes 25", "--steps 1"), comments=True)[1:])
+        done = cli(*shlex.split(_shortened(command), comments=True)[1:])
         assert done.returncode == 0, (command, done.stderr)
 
 
@@ -56,6 +60,11 @@ def test_the_example_entry_and_rules_work(tmp_path):
 def test_the_example_scenes_are_sound(tmp_path, scene):
     own = read_scene(write(tmp_path, {"s.toml": scene}) / "s.toml")
     assert own.lines or own.cameras or own.alerts.webhook
+
+
+@pytest.mark.parametrize("recipe", blocks("toml", "recipes"), ids=range(2))
+def test_the_example_recipes_train(tmp_path, recipe):
+    assert lowhawk.train("my-frames", "m.onnx", recipe=write(tmp_path, {"r.toml": recipe}) / "r.toml", steps=1).macs
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -7,14 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lowhawk import Boxes
-from lowhawk.networks.recipes import RECIPES, Augmentation
+from lowhawk.networks.outlines import find_outline
+from lowhawk.networks.recipes import Augmentation
 from lowhawk.runtime import views
 from lowhawk.runtime.find_zoom import FindZoomPipeline
 from lowhawk.training.augment import random_view
 from lowhawk.training.cutouts import cut_out
 from lowhawk.training.examples import Example
 
-DESIGN = RECIPES["aerial"].design
+DESIGN = find_outline("aerial").recipe.design
 
 
 def frame_with(box, width=640, height=360):

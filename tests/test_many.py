@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import lowhawk
 from lowhawk import Boxes, LowhawkError
 from lowhawk.data.dataset import read_dataset
-from lowhawk.networks.recipes import RECIPES
+from lowhawk.networks.outlines import find_outline
 from lowhawk.runtime import views
 from lowhawk.runtime.fitting import Canvas
 from lowhawk.runtime.suppress import suppress
@@ -116,7 +116,7 @@ def test_crowds_and_ignored_classes_become_regions(tmp_path):
 def test_nothing_is_learnt_in_an_ignored_region():
     cells, maps = torch.tensor(np.array(views.dense_cells(4, 4, 2))), torch.zeros(1, 5, 64, requires_grad=True)
     is_counted, none = cells[0] < 5, torch.zeros(1, dtype=torch.long)
-    losses.dense_loss(maps, cells, 4.0, torch.tensor([[0.0, 0, 8, 8]]), none, none, is_counted[None])[0].backward()
+    losses.dense_loss(maps, cells, 4.0, torch.tensor([[0.0, 0, 8, 8]]), none, none, is_counted[None], 1)[0].backward()
     assert not maps.grad[0, :, ~is_counted].any()
     assert (maps.grad[0, 4, is_counted & (cells[1] > 5)] > 0).all()
 
@@ -148,7 +148,9 @@ def test_a_data_set_gives_its_training_split(tmp_path):
     ],
 )
 def test_the_input_grows_as_the_objects_shrink(frame, side, size):
-    network = planning.fitted("many", [(frame, [(0, 0, side, side)])], 1, None, None).design.network
+    network = planning.fitted(
+        find_outline("many").recipe, [(frame, [(0, 0, side, side)])], 1, None, None
+    ).design.network
     assert (network.width, network.height) == size
 
 
@@ -169,6 +171,6 @@ def test_suppression_is_within_a_class_and_drops_empty_boxes():
 
 
 def test_each_cell_has_a_place_of_its_own():
-    design = RECIPES["many"].design
+    design = find_outline("many").recipe.design
     cells = set(zip(*views.dense_cells(*design.network.output[1:], design.split), strict=True))
     assert cells == {(x, y) for x in range(design.network.width // 4) for y in range(design.network.height // 4)}

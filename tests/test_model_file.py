@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lowhawk import LowhawkError, read_model
-from lowhawk.networks.graph import build_graph
 from lowhawk.networks.packing import pack
 from lowhawk.runtime import onnx_schema
 from lowhawk.runtime.backends import installed_backends
@@ -32,9 +31,8 @@ def test_a_bundled_model_is_small_valid_int8_and_credited(name, credit):
 
 def test_the_description_and_float_weights_rebuild_the_detector(detector, flight):
     model = read_model("aerial")
-    weights = {name: model.float_weights(name) for name in model.card.design.networks}
-    graphs = {name: build_graph(network, weights[name]) for name, network in model.card.design.networks.items()}
-    pairs = zip(Detector(pack(model.card, graphs, weights)).stream(flight), detector.stream(flight), strict=True)
+    rebuilt = Detector(pack(model.card, model.all_weights(), quantised=False))
+    pairs = zip(rebuilt.stream(flight), detector.stream(flight), strict=True)
     assert np.median([np.abs(a.boxes.xyxy - b.boxes.xyxy).max() for a, b in pairs]) < 1
 
 
@@ -82,7 +80,7 @@ def test_any_flipped_bit_is_refused(tmp_path_factory, at, bit):
         (b"just some text", "is no ONNX model"),
         (AERIAL[:100_000], "is cut short"),
         (read_model("aerial").network("zoom"), "is an ONNX model from another tool"),
-        (AERIAL.replace(b'"format_version":1', b'"format_version":9'), "format version 9, newer than 2. Upgrade"),
+        (AERIAL.replace(b'"format_version":1', b'"format_version":9'), "format version 9, newer than 3. Upgrade"),
     ],
     ids=range(5),
 )

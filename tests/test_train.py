@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from helpers import film
 from hypothesis import given
@@ -13,13 +14,13 @@ from hypothesis import strategies as st
 import lowhawk
 from lowhawk import LowhawkError
 from lowhawk.data.dataset import read_dataset
-from lowhawk.networks import graph
-from lowhawk.networks.recipes import RECIPES
-from lowhawk.training import export, loading
+from lowhawk.networks import graph, packing
+from lowhawk.networks.numbers import Grid
+from lowhawk.networks.outlines import find_outline
+from lowhawk.training import loading
 from lowhawk.training.budget import Budget, Position
 from lowhawk.training.checkpoint import read_checkpoint
 from lowhawk.training.examples import Example, balanced_shares
-from lowhawk.training.learner import Learner
 
 
 def weights(path):
@@ -33,8 +34,9 @@ def test_a_killed_training_resumes_to_the_weights_of_an_unbroken_one(flight, tmp
     out, checkpoint = tmp_path / "m.onnx", tmp_path / "m.onnx.checkpoint"
     out.write_text("an earlier model")
     command = [sys.executable, "-m", "lowhawk", "train", flight, "--out", out, "--device", "cpu"]
-    with subprocess.Popen([*command, "--steps", "20", "--seed", "3"]) as process:
-        while not checkpoint.exists() and process.poll() is None:
+    often = "from lowhawk.training import loop; loop._CHECKPOINT_SECONDS = 0.2; from lowhawk.cli import main; main()"
+    with subprocess.Popen([sys.executable, "-c", often, *command[3:], "--steps", "20", "--seed", "3"]) as process:
+        while not (checkpoint.exists() and read_checkpoint(checkpoint).position.step) and process.poll() is None:
             time.sleep(0.01)
         process.kill()
     assert out.read_text() == "an earlier model"
@@ -73,20 +75,25 @@ def test_validation_takes_the_end_of_a_video_and_never_splits_copies(flight, fra
 
 
 def test_a_rare_scene_is_drawn_as_often_as_a_common_one():
-    design, box = RECIPES["aerial"].design, lowhawk.Boxes([[1, 1, 9, 9]])
+    design, box = find_outline("aerial").recipe.design, lowhawk.Boxes([[1, 1, 9, 9]])
     examples = [Example.of(np.full((36, 64, 3), level, np.uint8), box, design) for level in [0] * 9 + [200]]
     assert [balanced_shares(examples, balance)[-1] for balance in (0, 1)] == pytest.approx([0.1, 0.5])
 
 
 def test_a_long_video_does_not_drown_out_the_pictures_of_its_scene():
-    design, box, frame = RECIPES["aerial"].design, lowhawk.Boxes([[1, 1, 9, 9]]), np.zeros((36, 64, 3), np.uint8)
+    design, box, frame = (
+        find_outline("aerial").recipe.design,
+        lowhawk.Boxes([[1, 1, 9, 9]]),
+        np.zeros((36, 64, 3), np.uint8),
+    )
     picture, filmed = (Example.of(frame, box, design, from_video=from_video) for from_video in (False, True))
     assert balanced_shares([picture] * 50 + [filmed] * 500, 0.6)[:50].sum() > 0.5
 
 
 @pytest.mark.parametrize(("aspect", "size"), [(16 / 9, (320, 192)), (4 / 3, (288, 224)), (9 / 16, (192, 320))])
 def test_the_finder_takes_the_shape_of_the_frames(aspect, size):
-    finder = RECIPES["aerial"].shaped_for(aspect).design.finder
+    recipe = find_outline("aerial").recipe
+    finder = recipe.sized(*recipe.shape_for(aspect)).design.finder
     assert (finder.width, finder.height, finder.output.width) == (*size, size[0] // 8)
 
 
@@ -103,25 +110,27 @@ def test_a_graph_that_departs_from_the_networks_is_not_written(flight, tmp_path,
     def shifted(network, weights, **options):
         return build_graph(network, weights | {"head.bias": weights["head.bias"] + 0.05}, **options)
 
-    build_graph = export.build_graph
-    monkeypatch.setattr(export, "build_graph", shifted)
+    build_graph = packing.build_graph
+    monkeypatch.setattr(packing, "build_graph", shifted)
     with pytest.raises(LowhawkError, match="pixels from the trained networks"):
         lowhawk.train(flight, tmp_path / "m.onnx", steps=1)
     assert [path.name for path in tmp_path.iterdir()] == ["m.onnx.checkpoint"]
 
 
 def test_a_collapse_in_int8_is_not_written(flight, tmp_path, monkeypatch):
-    monkeypatch.setattr(graph, "activation_steps", lambda network: dict.fromkeys(["input", "stem"], 100.0))
+    monkeypatch.setattr(graph, "activation_grids", lambda network: dict.fromkeys(["input", "stem"], Grid(100.0, 8)))
     with pytest.raises(LowhawkError, match="Quantising cut the validation IoU"):
         lowhawk.train(flight, tmp_path / "m.onnx", steps=120, validation=0.5)
     assert not (tmp_path / "m.onnx").exists()
 
 
-def test_a_diverging_run_stops_with_its_last_good_checkpoint(flight, tmp_path, monkeypatch):
-    monkeypatch.setattr(Learner, "step", lambda self, number, progress: 1.0 if number == 0 else float("nan"))
-    with pytest.raises(LowhawkError, match="diverged at step 1"):
-        lowhawk.train(flight, tmp_path / "m.onnx", steps=9)
-    assert read_checkpoint(tmp_path / "m.onnx.checkpoint").position.step == 1
+def test_a_diverging_run_stops_with_its_last_good_checkpoint_and_goes_on_at_a_lower_rate(flight, tmp_path):
+    out, saved = tmp_path / "m.onnx", tmp_path / "m.onnx.checkpoint"
+    with pytest.raises(LowhawkError, match=r"diverged at step \d+. .*checkpoint holds the last good state"):
+        lowhawk.train(flight, out, recipe={"base": "aerial", "learning_rate": 1e9}, steps=40)
+    assert not out.exists()
+    assert all(own.isfinite().all() for own in safetensors.torch.load_file(saved).values())
+    assert lowhawk.train(flight, out, recipe={"base": "aerial"}, steps=3, resume=True).steps == 3
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")

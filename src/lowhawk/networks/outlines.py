@@ -27,7 +27,8 @@ from lowhawk.runtime.architecture import Design, FindZoom, with_networks
 RecipeSource = PathLike | Mapping[str, Any]
 """A name in the catalogue, a TOML file, or such a file's keys."""
 
-MOST_PARAMETERS, LARGEST_SIDE = 100_000_000, 4096
+LARGEST_SIDE = 4096
+_MOST_PARAMETERS, _MOST_MACS = 10**8, 10**11
 _Side = Annotated[int, Meta(ge=64, le=LARGEST_SIDE, multiple_of=32)]
 _Struct = TypeVar("_Struct", bound=msgspec.Struct)
 
@@ -53,8 +54,12 @@ class Parts(msgspec.Struct, frozen=True, kw_only=True):
         body = backbone(self.backbone, self.size, self.width, self.depth)
         maps = NECKS[check_choice("neck", self.neck, NECKS)](body)
         design = HEADS[check_choice("head", self.head, HEADS)](body, maps, self.anchors, self.width)
-        if design.parameters > MOST_PARAMETERS:
-            raise LowhawkError(f"It has {design.parameters:,} parameters, and the limit is {MOST_PARAMETERS:,}.")
+        for count, unit, most in (
+            (design.parameters, "parameters", _MOST_PARAMETERS),
+            (design.macs, "MACs", _MOST_MACS),
+        ):
+            if count > most:
+                raise LowhawkError(f"It has {count:,} {unit}, and the limit is {most:,}. Make it smaller.")
         if isinstance(design, FindZoom):
             design = replace(design, candidates=self.looks)
         design = with_networks(design, {next(iter(design.networks)): replace(design.main, tail=self.tail)})

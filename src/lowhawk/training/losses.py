@@ -65,7 +65,7 @@ def finder_loss(maps: Tensor, boxes: Tensor, owners: Tensor, stride: float, box_
     chances = logits[owners].masked_fill(others, _SHUT_OUT).log_softmax(1)
     place = -(wanted * chances.masked_fill(others, 0)).sum(1).mean()
 
-    weights, cells = wanted.topk(_BOX_CELLS)
+    weights, cells = wanted.topk(min(_BOX_CELLS, rows * columns))
     _, fit = overlaps(boxes_at(maps, owners, cells, stride), boxes[:, None])
     shape = ((1 - fit) * weights / weights.sum(1, keepdim=True)).sum(1).mean()
     return place + box_scale * shape, logits.detach().masked_fill(anyones > 0, _SHUT_OUT)

@@ -108,22 +108,24 @@ def labels_of(clips: Sequence[Clip]) -> object:
     return [[(number, own.corners, own.names, own.ignored) for number, own in clip.frames.items()] for clip in clips]
 
 
-def fitted(recipe: Recipe, frames: Iterable[Sized], classes: int, size: Size | None, start: ModelFile | None) -> Recipe:
-    """The recipe with an input that suits the frames and their objects, unless `size` gives one.
+def continued(recipe: Recipe, start: ModelFile) -> Recipe:
+    """For going on from a model, which gives the layers and their number formats. They are not shrunk again."""
+    if type(design := start.card.design) is not type(recipe.design):
+        raise LowhawkError(
+            f"The model to start from has the design of {start.card.training.recipe}, with another kind of head "
+            "than the recipe's. Give another --from, or leave out --recipe."
+        )
+    recipe = replace(_with_anchors_of(recipe, design), design=design, learning_rate=_TUNING_RATE * recipe.learning_rate)
+    gentle_share = 1.0 if isinstance(recipe, DenseRecipe) else recipe.gentle_share
+    return replace(recipe, tucker=1.0, prune=1.0, prune_parameters=None, gentle_share=gentle_share)
 
-    A model to start from gives the layers and their number formats, which are then not shrunk again.
-    """
+
+def fitted(recipe: Recipe, frames: Iterable[Sized], classes: int, size: Size | None, start: ModelFile | None) -> Recipe:
+    """The recipe with an input that suits the frames and their objects, unless `size` gives one."""
     if start:
-        if type(design := start.card.design) is not type(recipe.design):
-            raise LowhawkError(
-                f"The model to start from has the design of {start.card.training.recipe}, with another kind of head "
-                "than the recipe's. Give another --from, or leave out --recipe."
-            )
-        rate = _TUNING_RATE * recipe.learning_rate
-        recipe = replace(_with_anchors_of(recipe, design), design=design, learning_rate=rate)
-        recipe = replace(recipe, tucker=1.0, prune=1.0, prune_parameters=None)
+        recipe = continued(recipe, start)
     if isinstance(recipe, DenseRecipe):
-        recipe = replace(recipe.with_classes(classes), gentle_share=1.0 if start else recipe.gentle_share)
+        recipe = recipe.with_classes(classes)
     if size:
         if any(side % 32 or not 64 <= side <= LARGEST_SIDE for side in size):
             raise LowhawkError("--size is {}x{}. Give multiples of 32, from 64 to {}.".format(*size, LARGEST_SIDE))

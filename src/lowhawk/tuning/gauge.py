@@ -6,6 +6,7 @@ import itertools
 import math
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from lowhawk.data.dataset import Clip
 from lowhawk.energy.meter import EnergyMeter
@@ -22,7 +23,9 @@ from lowhawk.training.examples import Example
 from lowhawk.tuning.limits import Limits, Measurement
 
 _PROBE_FRAMES, _MOST_FRAMES = 16, 1000
-_PASS_SECONDS, _REPEATS = 0.25, 5
+_PASS_SECONDS, _REPEATS = 0.2, 5
+_RUNS = 3
+"""A machine has slow spells of a second or two, which one run's interval can't show. The middle run counts."""
 
 
 class Gauge:
@@ -35,7 +38,7 @@ class Gauge:
     def __init__(self, limits: Limits, meter: PathLike, threads: int | None, rules: ContestRules | None = None) -> None:
         if threads is not None and threads < 1:
             raise LowhawkError(f"threads is {threads}. Give 1 or more.")
-        # A sensor makes each measurement take half a minute, so it is read only where energy counts.
+        # A sensor makes each measurement take ten seconds or more, so it is read only where energy counts.
         wants_energy = bool(limits.max_joules or (rules and rules.energy != "none") or meter != "auto")
         self._meter = EnergyMeter(meter if wants_energy else "none", gpu=False)
         self._limits, self._threads, self._rules, self.has_sensor = limits, threads, rules, bool(self._meter.sensor)
@@ -46,18 +49,13 @@ class Gauge:
         """Its speed on `clips`, and accuracy on `examples`. Without those it counts as untrained, and gives no box."""
         from lowhawk.training.export import accuracy, found_by
 
+        design = model.card.design
+        figure = accuracy(found_by(model, examples), examples, design, model.card.classes) if examples else None
         detector = Detector(model, threads=self._threads, min_score=None if examples else 1)
-        count = self._frames_in_a_pass(detector, clips)
-        repeated = list(itertools.islice(itertools.cycle(clips), count))  # A short pass would be mostly its start.
-        timing = Timing(
-            detector, repeated, self._rules, self._meter, SILENT, lock=None, motion_gate=False, most_frames=count
-        )
-        timing.run(_REPEATS, None if self.has_sensor else _PASS_SECONDS / 2)
-        cost, design = costs(timing.repeats, timing.frames, self._meter, timing.idle), model.card.design
-        if cost["joules"] is None and self._limits.max_joules:
-            raise LowhawkError(f"--max-joules needs energy to be measured. {cost['energy_reason']}")
+        runs = [self._costs(detector, clips) for _ in range(1 if self.has_sensor or not examples else _RUNS)]
+        cost = sorted(runs, key=lambda own: own["fps_interval"][0])[len(runs) // 2]
         return Measurement(
-            accuracy=accuracy(found_by(model, examples), examples, design, model.card.classes) if examples else None,
+            accuracy=figure,
             fps=cost["fps"],
             sure_fps=cost["fps_interval"][0],
             joules=cost["joules"] and cost["mj_per_frame"] / 1000,
@@ -67,6 +65,18 @@ class Gauge:
             weight_bytes=design.weight_bytes,
             size_bytes=len(model.content),
         )
+
+    def _costs(self, detector: Detector, clips: Sequence[Clip]) -> dict[str, Any]:
+        count = self._frames_in_a_pass(detector, clips)
+        repeated = list(itertools.islice(itertools.cycle(clips), count))  # A short pass would be mostly its start.
+        timing = Timing(
+            detector, repeated, self._rules, self._meter, SILENT, lock=None, motion_gate=False, most_frames=count
+        )
+        timing.run(_REPEATS, None if self.has_sensor else _PASS_SECONDS / 2)
+        cost = costs(timing.repeats, timing.frames, self._meter, timing.idle)
+        if cost["joules"] is None and self._limits.max_joules:
+            raise LowhawkError(f"--max-joules needs energy to be measured. {cost['energy_reason']}")
+        return cost
 
     @staticmethod
     def _frames_in_a_pass(detector: Detector, clips: Sequence[Clip]) -> int:

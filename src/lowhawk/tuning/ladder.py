@@ -14,7 +14,6 @@ from msgspec.structs import replace
 from lowhawk.errors import DivergedError
 from lowhawk.networks.numbers import Bits, Numbers, with_numbers
 from lowhawk.networks.shrinking import decomposable
-from lowhawk.runtime.architecture import Dense
 from lowhawk.runtime.model_file import ModelFile
 from lowhawk.training import planning
 from lowhawk.training.budget import Budget
@@ -23,12 +22,13 @@ from lowhawk.tuning.gauge import Gauge
 from lowhawk.tuning.limits import Limits, Measurement
 from lowhawk.tuning.workshop import Workshop
 
-_FACTOR, _MOST_ROUNDS = 2.0, 6
+_FACTOR, _SMALL_FACTOR, _MOST_ROUNDS = 2.0, 1.4, 6
+_NEARLY = 1.1
 _SHARES = 6
 """A fine-tuning gets one of this many shares of the time."""
 _LEAST_GAIN = 1.04
 _ACCURACY_PER_OCTAVE = 0.03
-_MINING = 0.3
+_MINING = 0.5
 _ROUNDING_LOSS = 0.005
 
 
@@ -89,15 +89,22 @@ class Ladder:
         elif "int8" in methods and model.card.design.precision != "int8":
             current = self._convert(current, "int8")
             if current.loss > max(_ROUNDING_LOSS, self._max_loss or 0):
-                current = self._tune(current, "training with its rounding", aware=True) or current
+                aware = self._tune(current, "training with its rounding", aware=True)
+                current = aware if aware and aware.loss < current.loss else current
+        factor = _FACTOR
         for round_ in range(_MOST_ROUNDS):
-            if self._limits and self._limits.excess(current.measured) <= 1:
+            if self._limits and (excess := self._limits.excess(current.measured)) < _NEARLY:
+                if excess <= 1:
+                    break
+                factor = _SMALL_FACTOR
+            if not (smaller := self._shrink(current, factor, is_first=not round_)):
                 break
-            if not (smaller := self._shrink(current, is_first=not round_)):
+            if not self._is_too_poor(smaller) or not self._is_too_poor(smaller := self._mend(smaller)):
+                current = smaller
+            elif factor == _SMALL_FACTOR:
                 break
-            if self._is_too_poor(smaller) and self._is_too_poor(smaller := self._mend(smaller)):
-                return
-            current = smaller
+            else:
+                factor = _SMALL_FACTOR
         if self._limits.excess(current.measured) <= 1 and current.number:
             self._mend(current, with_all_time=True)
 
@@ -113,7 +120,7 @@ class Ladder:
     def _is_too_poor(self, candidate: Candidate) -> bool:
         return self._max_loss is not None and candidate.loss > self._max_loss
 
-    def _shrink(self, parent: Candidate, *, is_first: bool) -> Candidate | None:
+    def _shrink(self, parent: Candidate, factor: float, *, is_first: bool) -> Candidate | None:
         """Both methods are tried once. From then on it prunes, if it may: decomposing again only adds layers."""
         networks, tried = self.models[parent.number].card.design.networks.values(), []
         if (
@@ -121,9 +128,9 @@ class Ladder:
             and (is_first or "prune" not in self._methods)
             and any(map(decomposable, networks))
         ):
-            tried.append(self._tune(parent, "Tucker", tucker=_FACTOR))
+            tried.append(self._tune(parent, f"Tucker {factor:g}x", tucker=factor))
         if "prune" in self._methods:
-            tried.append(self._tune(parent, "pruning", prune=_FACTOR))
+            tried.append(self._tune(parent, f"pruning {factor:g}x", prune=factor))
 
         def gain(own: Candidate) -> float:
             if self._limits:
@@ -168,13 +175,7 @@ class Ladder:
         if self._budget.minutes and seconds < self._share / 2:
             return None
         start, number = self.models[parent.number], len(self.candidates)
-        design = start.card.design
-        recipe = planning.fitted(
-            planning.own_recipe(start), (), len(start.card.classes), (design.main.width, design.main.height), start
-        )
-        if "mining" in self._methods and isinstance(design, Dense):
-            settings.pop("mining", None)  # Its recipe mines already, and more.
-        recipe = replace(recipe, shrink_at=0.0, **settings)
+        recipe = replace(planning.continued(planning.own_recipe(start), start), shrink_at=0.0, **settings)
         budget = Budget(seconds / 60 if self._budget.minutes else None, self._budget.steps)
         out, name = self._folder / f"{number}-{time.monotonic_ns()}.onnx", start.card.training.recipe
         try:

@@ -40,7 +40,7 @@ _USUAL_MINUTES, _TEST_SHARE = 60.0, 0.15
 _EXPLORING, _LAST_CHANCE = 0.55, 0.85
 """The share of the time for candidates, and the share if none has met the limits yet."""
 _CANDIDATE_SHARE, _SHORTEST_MINUTES = 1 / 45, 0.25
-_FINAL_STEPS, _CLOSING_SHARE = 4, 0.03
+_FINAL_STEPS, _CLOSING_SHARE, _MARGIN = 4, 0.03, 0.98
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -231,13 +231,19 @@ def _run(trials: Trials, budget: Budget, most: int | None) -> list[Trial]:
             study.remember("final", [len(study.optuna.trials), left / 60 if budget.minutes else None])
         else:
             trials.try_one(each)
-    (number, minutes), best = study.recall("final"), _best(tried := study.trials())
+    (number, minutes), tried = study.recall("final"), study.trials()
+    # One that only just met a limit might, by chance, miss it when it is measured again.
+    best = _best([own for own in tried if own.measured and trials.limits.excess(own.measured) < _MARGIN]) or _best(
+        tried
+    )
     assert best
     return [*tried, trials.train_further(best, number, Budget(minutes, budget.steps and _FINAL_STEPS * budget.steps))]
 
 
 def _best(trials: Sequence[Trial]) -> Trial | None:
-    return max((own for own in trials if own.meets), key=lambda own: (own.score or 0, own.number), default=None)
+    """The one that trained further has its figure from other frames, so it isn't compared."""
+    fit = (own for own in trials if own.meets)
+    return max(fit, key=lambda own: (own.outcome == "final", own.score or 0), default=None)
 
 
 def _with_front(trials: Sequence[Trial]) -> tuple[Trial, ...]:

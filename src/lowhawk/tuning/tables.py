@@ -47,7 +47,8 @@ def search_tables(summary: SearchSummary) -> list[Table]:
     shown = [own for own in summary.trials if own.is_on_front or own.outcome == "final" or own.number == summary.chosen]
     if not shown:
         return [trial_table("Candidates", summary, summary.trials)]
-    return [trial_table("The Pareto front, and the best trained further", summary, shown)]
+    table = trial_table("The Pareto front, and the best trained further", summary, shown)
+    return [table._replace(remark="The final one trained on most validation frames, and has its figure from the rest.")]
 
 
 def trial_table(title: str, summary: SearchSummary, trials: Sequence[Trial]) -> Table:

@@ -32,6 +32,7 @@ from lowhawk.tuning.workshop import Workshop
 
 _CHECK_AT, _CHECKED_FRAMES = 0.5, 100
 _MISSED = 0.1
+_FINAL_VALIDATION = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,27 +81,23 @@ class Trials:
             return self.study.record(
                 asked, replace(trial, outcome="diverged" if isinstance(error, DivergedError) else "stopped early"), None
             )
-        trial = self._judged(replace(trial, outcome="trained"), model)
+        trial = self._judged(replace(trial, outcome="trained"), model, self.workshop)
         assert trial.measured
         penalty = 0 if trial.meets else _MISSED + math.log(self.limits.excess(trial.measured))
         return self.study.record(asked, trial, (trial.score or 0) * (1 - min(penalty, 1)))
 
     def train_further(self, best: Trial, number: int, budget: Budget) -> Trial:
-        """From the candidate's weights, at its full learning rate."""
+        """From the candidate's weights, at its full learning rate, and on most of the validation frames too."""
         start, recipe = read_model(self.study.model_path(best.number)), self._recipe(best.keys)
-        size = recipe.design.main.width, recipe.design.main.height
-        again = planning.fitted(recipe, (), len(start.card.classes), size, start)
+        again = planning.continued(recipe, start)
         again = structs.replace(again, learning_rate=recipe.learning_rate, gentle_share=recipe.gentle_share)
-        trial, path = replace(best, number=number, outcome="final"), self.study.model_path(number)
+        workshop, path = self.workshop.with_validation(_FINAL_VALIDATION), self.study.model_path(number)
         try:
-            model = (
-                read_model(path)
-                if path.exists()
-                else self.workshop.train("The best", self.outline.name, again, path, budget, start=start)
-            )
+            if not path.exists():
+                workshop.train("The best", self.outline.name, again, path, budget, start=start)
         except DivergedError:
             return Trial(number=number, keys=best.keys, outcome="diverged")
-        return self._judged(trial, model)
+        return self._judged(replace(best, number=number, outcome="final"), read_model(path), workshop)
 
     def _recipe(self, keys: Mapping[str, Any]) -> Recipe:
         recipe = self.outline.changed(keys).recipe
@@ -113,8 +110,8 @@ class Trials:
         found = [pipeline(own.pixels(), least_score(design)) for own in examples]
         return accuracy(found, examples, design, self.workshop.classes) or 0.0
 
-    def _judged(self, trial: Trial, model: ModelFile) -> Trial:
-        measured = self.gauge(model, self.workshop.validation_clips, self.workshop.split(model.card.design).validation)
+    def _judged(self, trial: Trial, model: ModelFile, workshop: Workshop) -> Trial:
+        measured = self.gauge(model, self.workshop.validation_clips, workshop.split(model.card.design).validation)
         return replace(trial, measured=measured, score=self.score(measured), meets=self.limits.excess(measured) <= 1)
 
     def score(self, measured: Measurement) -> float:

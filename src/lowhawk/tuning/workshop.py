@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ from lowhawk.runtime.model_file import ModelFile, read_model
 from lowhawk.skips import Skips
 from lowhawk.training.budget import Budget
 from lowhawk.training.job import Course, Job
-from lowhawk.training.loading import Split, load_split
+from lowhawk.training.loading import Split, load_split, validation_frames
 
 if TYPE_CHECKING:
     from lowhawk.training.learner import Learner
@@ -63,6 +63,12 @@ class Workshop:
     @property
     def validation_clips(self) -> list[Clip]:
         return frames_of(self.clips, self.prints, self.held, inside=True)[0]
+
+    def with_validation(self, share: float) -> Workshop:
+        """One that keeps only this share of the validation frames out of training."""
+        self._loaded.clear()
+        clips, prints = frames_of(self.clips, self.prints, self.held, inside=True)
+        return replace(self, held=validation_frames(clips, prints, share, self.seed), _loaded={})
 
     def split(self, design: Design) -> Split:
         """The frames at the design's size. Only the last size is kept."""
