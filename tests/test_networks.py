@@ -108,7 +108,7 @@ def test_pruning_finds_the_channels_that_others_can_stand_in_for():
 def test_tucker_finds_a_low_rank_and_its_linear_layers_quantise(backend):
     design, weights = with_copies({"backbone": "patch 64, conv 64, down 64"})
     network, factors = decompose(design.main, weights, PICTURES, 1.7)
-    assert design.macs / network.macs == pytest.approx(1.7, rel=0.2)
+    assert design.macs / network.macs >= 1.7
     assert gap(output(design.main, weights), exact := output(network, factors)) < 0.05
     integer = with_numbers(with_networks(design, {"anchored": network}), "int8")
     graph = packed(integer, factors).network("anchored")

@@ -155,7 +155,7 @@ def test_a_limit_that_nothing_meets_leaves_a_report_and_no_model(shapes, tmp_pat
     with pytest.raises(LimitError, match="None of 2 candidates meets") as caught:
         lowhawk.search(shapes, tmp_path / "m.onnx", min_fps=1e7, trials=2)
     assert {own.outcome for own in caught.value.summary.trials} == {"too costly"}
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.html", "m.onnx.search"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.onnx.search", "m.search.html"]
 
 
 def test_energy_is_limited_and_scored_with_a_sensor_and_refused_without(data, flight, tmp_path):

@@ -15,9 +15,10 @@ from hypothesis import strategies as st
 
 import lowhawk
 from lowhawk import LowhawkError
+from lowhawk.people.analytics import Analytics
 from lowhawk.people.ground import Ground
 from lowhawk.people.hours import Hours
-from lowhawk.people.scene import scene_from
+from lowhawk.people.scene import View, Zone, scene_from
 
 DOOR = "[lines.door]\npoints = [[0, 100], [640, 100]]\n"
 LOBBY = "[zones.lobby]\npolygon = [[0, 0], [300, 0], [300, 200], [0, 200]]\n"
@@ -110,6 +111,11 @@ def test_one_intruder_is_one_alert(watch, rows, walk, seconds):
     polygon = [[0, rows[0]], [640, rows[0]], [640, rows[1]], [0, rows[1]]]
     summary = watch(f"size = [640, 480]\n[zones.a]\npolygon = {polygon}\nintrusion = true", mot(walk))
     assert (kinds(summary), summary.zones["a"].mean_seconds) == (["intrusion"], seconds)
+
+
+def test_the_live_count_holds_someone_whose_feet_are_past_the_edge():
+    view = View(zones={"a": Zone(polygon=[(0, 300), (640, 300), (640, 480), (0, 480)])})
+    assert Analytics("door", view, None, 0.3).occupancy([[80, 400, 120, 490]], (640, 480)) == {"a": 1}
 
 
 def test_flagged_rows_count_only_in_the_middle_of_a_track(watch):

@@ -101,7 +101,7 @@ class Outline:
             kept.pop("bits", None)
         if "bits" in keys:
             kept.pop("numbers", None)
-        return Outline.of(self.name, kept | dict(keys))
+        return Outline.of(self.name, kept | _as_meant(keys))
 
 
 @functools.cache
@@ -125,11 +125,16 @@ def find_outline(source: RecipeSource) -> Outline:
         if (base := keys.pop("base", None)) is None:
             if "backbone" not in keys:
                 raise LowhawkError(f"Give a backbone, or a base to build on: one of {', '.join(catalogue())}.")
-            return Outline.of(name, keys)
+            return Outline.of(name, _as_meant(keys))
         inherited = catalogue()[check_choice("base", str(base), catalogue())]
         return Outline.of(name, {**inherited, "about": f"After {base}.", "left_open": ""}).changed(keys)
     except LowhawkError as error:
         raise LowhawkError(f"{place}: {error}") from error
+
+
+def _as_meant(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """A size that a user gives is meant exactly. The catalogue's are for frames like the contest's."""
+    return ({"fits_frames": False} if "size" in keys else {}) | dict(keys)
 
 
 def _check_keys(given: Collection[str], known: Collection[str], lead: str) -> None:

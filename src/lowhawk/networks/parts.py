@@ -121,7 +121,7 @@ def backbone(text: str, size: tuple[int, int], width: float, depth: float) -> Bo
 
 
 def _blocks(text: str) -> list[Block]:
-    blocks = []
+    blocks: list[Block] = []
     for item in BACKBONES.get(text, text).strip().rstrip(",").split(","):
         found = re.fullmatch(rf"pool|({'|'.join(_KINDS)}) +([1-9]\d{{0,3}})", item.strip())
         if not found or int(found[2] or 0) > _MOST_CHANNELS or not (blocks or found[1]):

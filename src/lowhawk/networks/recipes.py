@@ -54,6 +54,7 @@ class _Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
         aware: Layers of 7 bits and more also train with their rounding, as narrower ones always do.
         tucker: Tucker decomposition divides the MACs by this, at the share `shrink_at` of the training.
         prune: Then pruning divides them by this, and the parameters by `prune_parameters` if that is given.
+        fits_frames: The input's size is adapted to the data.
         imitation: What a teacher's outputs count for, beside the labels.
     """
 
@@ -72,6 +73,7 @@ class _Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
     prune: Factor = 1.0
     prune_parameters: Factor | None = None
     shrink_at: Annotated[float, Meta(ge=0, le=0.9)] = 0.3
+    fits_frames: bool = True
     imitation: Weight = 1.0
 
     @property

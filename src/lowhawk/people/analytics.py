@@ -15,7 +15,7 @@ from lowhawk.people.falls import FallWatch
 from lowhawk.people.ground import Ground
 from lowhawk.people.lines import LineCounter
 from lowhawk.people.scene import View
-from lowhawk.people.zones import ZoneWatch
+from lowhawk.people.zones import ZoneWatch, in_picture
 from lowhawk.tracking.track import Track
 from lowhawk.tracking.tracker import Tracked
 
@@ -70,8 +70,8 @@ class Analytics:
 
     def occupancy(self, corners: Sequence[Sequence[float]], size: tuple[int, int] | None) -> dict[str, int]:
         """How many of these boxes, in a picture of this size, stand in each zone."""
-        places = self._places(corners, size)
-        return {name: sum(zone.depth(x, y) >= 0 for x, y, _, _ in places) for name, zone in self.zones.items()}
+        places = [in_picture(x, y, self.view.size or size) for x, y, _, _ in self._places(corners, size)]
+        return {name: sum(zone.depth(x, y) >= 0 for x, y in places) for name, zone in self.zones.items()}
 
     def scale(self, size: tuple[int, int] | None) -> tuple[float, ...] | None:
         """What takes corners in a picture of this size to the scene's pixels, if they differ."""

@@ -31,6 +31,13 @@ class _Visit:
     has_loitered: bool = False
 
 
+def in_picture(x: float, y: float, size: tuple[int, int] | None) -> tuple[float, float]:
+    """Feet beyond the picture's edge are moved onto it, so that a zone drawn to the edge holds them."""
+    if not size or (0 <= x < size[0] - 1 and y < size[1] - 1):
+        return x, y
+    return min(max(x, 0), size[0] - 1), min(y, size[1] - 1)
+
+
 class ZoneWatch:
     """`count` is how many are in the zone now."""
 
@@ -51,10 +58,8 @@ class ZoneWatch:
     def see(self, moment: Moment) -> list[Event]:
         events = [event for key in moment.gone for event in self._leave(key)]
         (left, top, right, bottom), visits, time, self.count = self._bounds, self._visits, moment.time, 0
-        last_x, last_y = (moment.size[0] - 1, moment.size[1] - 1) if moment.size else (math.inf, math.inf)
         for key, track, x, y, height, _, _ in moment.people:
-            if moment.size and not (0 <= x <= last_x and y <= last_y):  # A zone drawn to the picture's edge holds them.
-                x, y = min(max(x, 0), last_x), min(y, last_y)
+            x, y = in_picture(x, y, moment.size)
             if not (left <= x <= right and top <= y <= bottom) and key not in visits:
                 continue
             depth, visit = self.depth(x, y), visits.get(key)

@@ -18,6 +18,7 @@ from lowhawk.errors import LowhawkError, check_choice
 
 Array = NDArray[Any]
 _PROVIDER = "ExecutionProvider"
+_ANY_SIDE = 320
 _ONNX_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 
 
@@ -36,6 +37,11 @@ class Runner(Protocol):
 
     def __call__(self, batch: Array) -> Sequence[Array]:
         """The outputs, which are the caller's until the next call. Refilling one `batch` is fastest."""
+
+
+def blank_input(runner: Runner) -> Array:
+    sides = [side or (_ANY_SIDE if at else 1) for at, side in enumerate(runner.input.shape)]
+    return np.zeros(sides, runner.input.dtype)
 
 
 class OnnxRuntimeRunner:

@@ -12,15 +12,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
 from lowhawk.cache import cache_path
 from lowhawk.errors import LowhawkError
 from lowhawk.files import write_bytes
-from lowhawk.runtime.backends import BACKENDS, Runner
+from lowhawk.runtime.backends import BACKENDS, Runner, blank_input
 
 _ROUNDS, _ENOUGH_SECONDS = 8, 2.0
-_ANY_SIDE = 320
 _FLOAT_HANDICAP = 1.1  # The stored graph is the one that was measured, so noise alone mustn't replace it.
 
 
@@ -59,7 +57,7 @@ def _race(engines: Sequence[Engine], start: Callable[[Engine], Mapping[str, Runn
     entries, faults = {}, []
     for engine in engines:
         try:
-            entries[engine] = [(runner, _blank(runner)) for runner in start(engine).values()]
+            entries[engine] = [(runner, blank_input(runner)) for runner in start(engine).values()]
         except LowhawkError as error:
             faults.append(error)
     if not entries:
@@ -75,11 +73,6 @@ def _race(engines: Sequence[Engine], start: Callable[[Engine], Mapping[str, Runn
         if round_ and time.perf_counter() - began > _ENOUGH_SECONDS:
             break
     return {engine: seconds.get(engine) for engine in engines}
-
-
-def _blank(runner: Runner) -> np.ndarray:
-    sides = [side or (_ANY_SIDE if at else 1) for at, side in enumerate(runner.input.shape)]
-    return np.zeros(sides, runner.input.dtype)
 
 
 def _installed_at(backend: str) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lowhawk.errors import LowhawkError
-from lowhawk.runtime.backends import Array, Runner, check_backend, installed_backends
+from lowhawk.runtime.backends import Array, Runner, blank_input, check_backend, installed_backends
 from lowhawk.runtime.onnx_schema import ELEMENTS, Model
 from lowhawk.runtime.opening import Opened
 
@@ -48,7 +48,7 @@ class SplitRunner:
         body.graph.output.add(name=passed)
         self._body = start(first, body.SerializeToString())
         self.input = self._body.input
-        self._passed = np.array(self._body(np.zeros(self.input.shape, self.input.dtype))[0])  # type: ignore[arg-type]
+        self._passed = np.array(self._body(blank_input(self._body))[0])
         kind = tail.graph.input.add(name=passed).type.tensor_type
         kind.elem_type = next(number for number, dtype in ELEMENTS.items() if self._passed.dtype == dtype)
         for side in self._passed.shape:

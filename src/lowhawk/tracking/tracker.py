@@ -90,6 +90,8 @@ class Tracker:
             ids: For each box, an id to use as it is, or -1 to track it.
             looks: A unit vector of each box's appearance, for every frame or for none.
         """
+        if not isinstance(boxes, Boxes):
+            raise LowhawkError(f"The tracker was given a {type(boxes).__name__}. Give lowhawk.Boxes(xyxy, scores).")
         if not self._time < time < math.inf:
             raise LowhawkError(f"A frame's time is {time}, after one of {self._time}. Give times that grow.")
         if len(boxes) > MOST_BOXES:

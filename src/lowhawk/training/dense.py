@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from msgspec.structs import replace
 from numpy.random import Generator
@@ -51,7 +53,7 @@ class DenseLearner(Learner):
         bias[4:] = losses.FIRST_LOGIT
 
     def _learn(self, rng: Generator, settings: Augmentation, is_gentle: bool, progress: float) -> float:
-        loss, halves = self._in_halves("dense", rng, progress, lambda *own: self._half(*own, settings, is_gentle))
+        loss, halves = self._in_halves("dense", rng, progress, partial(self._half, settings, is_gentle))
         for (index, known), worst, place in (mistake for half in halves for mistake in half):
             self._mistakes.note(index, worst, place, is_revisit=known is not None)
         return loss
@@ -77,7 +79,7 @@ class DenseLearner(Learner):
         return canvases, draws, scenes
 
     def _half(
-        self, module: NetworkModule, rng: Generator, settings: Augmentation, is_gentle: bool
+        self, settings: Augmentation, is_gentle: bool, module: NetworkModule, rng: Generator
     ) -> tuple[Tensor, _Worst]:
         pictures, draws, scenes = self._views(rng, settings, is_gentle)
         output, imitation = self._run("dense", module, pictures)

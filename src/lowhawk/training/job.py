@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from lowhawk.training.learner import Learner
 
 DEFAULT_VALIDATION = 0.1
-_FEW_STEPS, _POOR_AP50 = 100, 0.2
+FEW_STEPS, _POOR_AP50 = 100, 0.2
 _EXPORT_SECONDS, _EXPORT_SECONDS_PER_MAC = 5.0, 4e-11
 
 
@@ -148,7 +148,7 @@ class Job:
             )
         split = course.load()
         learner, position = self._fit(course, split, identity)
-        if self.budget.steps is None and position.step < _FEW_STEPS:
+        if self.budget.steps is None and position.step < FEW_STEPS:
             self._progress.note(f"The time allowed only {position.step} steps, too few to learn much. Raise --minutes.")
         self._progress.update("Quantising and measuring", 0, None)
         inherited = [own.card.training for own in (course.start, course.imitated) if own]

@@ -47,7 +47,7 @@ def has_bfloat16(device: torch.device) -> bool:
     """Whether it has the instructions. Without them PyTorch emulates the type, which is slower than float."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    return bool(torch.cpu._is_avx512_bf16_supported())
 
 
 class Learner(ABC):
@@ -202,11 +202,11 @@ class Learner(ABC):
 
         own_rng, other_rng = rng.spawn(2)
         second = self._second_thread.submit(work, self._twins[name], other_rng)
-        own_losses, gradients, notes = zip(work(module, own_rng), second.result(), strict=True)
-        for value, first, other in zip(parameters, *gradients, strict=True):
+        halves = work(module, own_rng), second.result()
+        for value, first, other in zip(parameters, halves[0][1], halves[1][1], strict=True):
             value.grad = first + other
         self._descend(name, progress, self._second_thread)
-        return sum(own_losses) / 2, list(notes)
+        return (halves[0][0] + halves[1][0]) / 2, [own[2] for own in halves]
 
     def _descend(self, name: str, progress: float, helper: ThreadPoolExecutor | None = None) -> None:
         self._optimisers[name].step(progress, helper)

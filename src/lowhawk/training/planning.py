@@ -130,6 +130,8 @@ def fitted(recipe: Recipe, frames: Iterable[Sized], classes: int, size: Size | N
         if any(side % 32 or not 64 <= side <= LARGEST_SIDE for side in size):
             raise LowhawkError("--size is {}x{}. Give multiples of 32, from 64 to {}.".format(*size, LARGEST_SIDE))
         return recipe.sized(*size)
+    if not recipe.fits_frames:
+        return recipe
     usual = usual_size(frames := list(frames))
     if not isinstance(recipe, DenseRecipe):
         return recipe.sized(*recipe.shape_for(usual[0] / usual[1]))

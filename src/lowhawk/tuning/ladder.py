@@ -92,7 +92,7 @@ class Ladder:
                 aware = self._tune(current, "training with its rounding", aware=True)
                 current = aware if aware and aware.loss < current.loss else current
         factor = _FACTOR
-        for round_ in range(_MOST_ROUNDS):
+        for round_ in range(_MOST_ROUNDS if self._limits or self._max_loss is not None else 0):
             if self._limits and (excess := self._limits.excess(current.measured)) < _NEARLY:
                 if excess <= 1:
                     break
@@ -109,9 +109,9 @@ class Ladder:
             self._mend(current, with_all_time=True)
 
     def best(self) -> Candidate | None:
-        """Under a limit of cost the most accurate, and otherwise the fastest."""
+        """Under a limit of accuracy alone the fastest, and otherwise the most accurate."""
         fit = [own for own in self.candidates if own.meets]
-        if self._limits:
+        if self._limits or self._max_loss is None:
             return min(fit, key=lambda own: own.loss, default=None)
         fit = [own for own in fit if own.number]
         top = max((own.speedup for own in fit), default=0)

@@ -101,7 +101,7 @@ def search(
 ) -> SearchSummary:
     """Try designs around a recipe, train the best one further, and write it to `out`.
 
-    Its recipe goes beside it as .recipe.toml, and so does the report unless `report` says otherwise. If no
+    Its recipe goes beside it as .recipe.toml, and the report as .search.html unless `report` says otherwise. If no
     candidate meets the limits, it writes only the report, keeps its state and raises `LimitError`.
 
     Args:
@@ -122,7 +122,7 @@ def search(
     if recipe is not None:
         find_outline(recipe)  # A mistake in it is told before the labels are read.
     check_output(out, ".onnx")
-    recipe_file, report = out.with_suffix(".recipe.toml"), Path(report or out.with_suffix(".html"))
+    recipe_file, report = out.with_suffix(".recipe.toml"), Path(report or out.with_suffix(".search.html"))
     check_output(report, ".html")
     check_output(recipe_file, ".toml", [] if recipe is None or isinstance(recipe, Mapping) else [Path(recipe)])
     checked_device(device, seed, validation)

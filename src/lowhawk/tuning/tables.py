@@ -39,6 +39,8 @@ def compress_lines(summary: CompressSummary) -> list[str]:
     if summary.chosen == 0:
         lines.append("The model meets them as it is, and nothing did better.")
     if summary.chosen:
+        if summary.candidates[summary.chosen].speedup < 1.05:
+            lines.append("It is hardly faster here than the given model, if at all.")
         lines.append("The choice was made on those frames. For a figure to quote, run `lowhawk bench` on others.")
     return lines
 

@@ -14,7 +14,7 @@ from lowhawk.runtime.architecture import Design
 from lowhawk.runtime.model_file import ModelFile, read_model
 from lowhawk.skips import Skips
 from lowhawk.training.budget import Budget
-from lowhawk.training.job import Course, Job
+from lowhawk.training.job import FEW_STEPS, Course, Job
 from lowhawk.training.loading import Split, load_split, validation_frames
 
 if TYPE_CHECKING:
@@ -59,6 +59,7 @@ class Workshop:
     skips: Skips
     progress: Progress
     _loaded: dict[tuple[int, int], Split] = field(default_factory=dict)
+    _has_warned: bool = False
 
     @property
     def validation_clips(self) -> list[Clip]:
@@ -104,4 +105,10 @@ class Workshop:
             imitated=imitated,
             on_step=on_step,
         )
-        return read_model(job.run(course).model)
+        summary = job.run(course)
+        if not budget.steps and summary.steps < FEW_STEPS and not self._has_warned:
+            self.progress.note(
+                f"A candidate had time for only {summary.steps} steps, too few to learn much. Raise --minutes."
+            )
+            self._has_warned = True
+        return read_model(summary.model)
