@@ -1,9 +1,9 @@
 """The contest's recipes, their methods and the search, on the contest frames. Each prints a table of docs/recipes.md.
 
     python benchmarks/recipes.py table       # every recipe with the same time, 30 minutes
-    python benchmarks/recipes.py ablation    # mining, focal loss and the pyramid, 20 minutes
-    python benchmarks/recipes.py compress    # ict-cas made faster, 15 minutes
-    python benchmarks/recipes.py search      # a design that is faster than aerial, 35 minutes
+    python benchmarks/recipes.py ablation    # mining, focal loss and the pyramid, 10 minutes
+    python benchmarks/recipes.py compress    # ict-cas made faster, 20 minutes
+    python benchmarks/recipes.py search      # a design that is faster than aerial, 30 minutes
 
 Models are kept in --out, and one that is there already is only scored. All are scored on the frames whose number
 ends in 0 or 5, which none of them sees before that.
@@ -65,7 +65,7 @@ class Bench:
         scores = {
             name: np.array(
                 [
-                    self.ious(self.trained(f"ablation-{name}-{seed}", PLAIN | keys, steps=1200, seed=seed))
+                    self.ious(self.trained(f"ablation-{name}-{seed}", PLAIN | keys, steps=800, seed=seed))
                     for seed in range(3)
                 ]
             )
@@ -80,16 +80,16 @@ class Bench:
     def compress(self) -> None:
         given, out = self.trained("ict-cas-long", "ict-cas", minutes=6), self.args.out / "compressed.onnx"
         if not out.exists():
-            settings = {"minutes": self.args.minutes or 8, "report": out.with_suffix(".html")}
+            settings = {"minutes": self.args.minutes or 10, "report": out.with_suffix(".html")}
             summary = lowhawk.compress(given, self.training, out, max_loss=0.02, **settings, progress=self.progress)
             print_tables(f"{summary.seconds / 60:.1f} minutes", compress_tables(summary))
         self.compare(given, out)
 
     def search(self) -> None:
-        default, out = self.trained("default", "aerial", minutes=10), self.args.out / "searched.onnx"
+        default, out = self.trained("default", "aerial", minutes=8), self.args.out / "searched.onnx"
         if not out.exists():
             limit = round(1.15 * speeds({"default": default}, self.test)["default"], -1)
-            settings = {"minutes": self.args.minutes or 24, "test": self.test, "resume": True}
+            settings = {"minutes": self.args.minutes or 18, "test": self.test, "resume": True}
             summary = lowhawk.search(self.training, out, min_fps=limit, **settings, progress=self.progress)
             print_tables("", search_tables(summary), *search_lines(summary))
         self.compare(default, out)

@@ -13,11 +13,12 @@ from lowhawk.networks.numbers import quantise_weights, with_numbers
 from lowhawk.networks.outlines import find_outline
 from lowhawk.networks.packing import pack
 from lowhawk.networks.shrinking import decomposable
-from lowhawk.runtime.architecture import with_networks
+from lowhawk.runtime.architecture import Pool, with_networks
 from lowhawk.runtime.backends import installed_backends, start_runner
 from lowhawk.runtime.floats import in_float
 from lowhawk.runtime.model_file import ModelCard
 from lowhawk.training.pruning import prune
+from lowhawk.training.striding import stride_pools
 from lowhawk.training.tucker import decompose
 
 PICTURES = torch.from_numpy(np.random.default_rng(0).integers(0, 256, (16, 8, 8, 3), np.uint8))
@@ -84,6 +85,17 @@ def test_every_kind_of_layer_exports_in_float_and_half(keys, backend):
         network = packed(design, module.weights()).network("anchored")
         for form in (network, in_float(network)):
             assert gap(ModuleRunner(module)(ONE)[0], start_runner(backend, form, 1)(ONE)[0]) < most
+
+
+def test_a_stride_gives_what_its_pool_gave_on_smooth_pictures():
+    design, module = settled(
+        {"backbone": "conv 16, pool, conv 16, pool, conv 16", "neck": "bypass", "numbers": "float"}
+    )
+    network, weights = stride_pools(design.main, module.weights(), PICTURES, 2)
+    # The second pool stays, as the bypass reads the map before it.
+    assert [own.name for own in network.layers if isinstance(own, Pool)] == ["pool4"]
+    assert network.output == design.main.output
+    assert gap(output(design.main, module.weights()), output(network, weights)) < 0.5
 
 
 def with_copies(keys):

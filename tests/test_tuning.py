@@ -98,7 +98,7 @@ def test_a_model_of_many_objects_is_compressed_with_its_classes(shapes_model, sh
     [
         ({"out": "m.onnx"}, "is also an input"),
         ({"out": "link.onnx"}, "is also an input"),
-        ({"methods": ["pruning"]}, "Choose from: float16, int8, tucker, prune"),
+        ({"methods": ["pruning"]}, "Choose from: float16, int8, stride, tucker, prune"),
         ({"max_loss": 2}, "--max-loss is 2"),
         ({"min_fps": float("nan")}, "--min-fps is nan"),
         ({"bits": {"conv": (4, 4)}}, "No layer's name fits 'conv'"),

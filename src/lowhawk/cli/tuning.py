@@ -37,7 +37,7 @@ def _bits(_context: object, _option: object, texts: tuple[str, ...]) -> dict[str
     "--method",
     "methods",
     multiple=True,
-    help="Try only this: float16, int8, tucker, prune, distillation or mining. May be repeated.",
+    help="Try only this: float16, int8, stride, tucker, prune, distillation or mining. May be repeated.",
 )
 @option(
     "--bits",

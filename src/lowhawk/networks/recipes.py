@@ -52,7 +52,8 @@ class _Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
         balance: From 0, where every frame is drawn equally often, to 1, where every kind of scene is.
         mining: The share of late views that go back to where the network was most wrong.
         aware: Layers of 7 bits and more also train with their rounding, as narrower ones always do.
-        tucker: Tucker decomposition divides the MACs by this, at the share `shrink_at` of the training.
+        strided_pools: At the share `shrink_at` of the training, this many of the first pools give way to a stride.
+        tucker: Then Tucker decomposition divides the MACs by this.
         prune: Then pruning divides them by this, and the parameters by `prune_parameters` if that is given.
         fits_frames: The input's size is adapted to the data.
         imitation: What a teacher's outputs count for, beside the labels.
@@ -69,6 +70,7 @@ class _Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
     balance: Share = 0.6
     mining: Share = 0.0
     aware: bool = False
+    strided_pools: Annotated[int, Meta(ge=0, le=5)] = 0
     tucker: Factor = 1.0
     prune: Factor = 1.0
     prune_parameters: Factor | None = None
@@ -78,7 +80,7 @@ class _Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
 
     @property
     def shrinks(self) -> bool:
-        return max(self.tucker, self.prune, self.prune_parameters or 1) > 1
+        return max(self.tucker, self.prune, self.prune_parameters or 1) > 1 or self.strided_pools > 0
 
     @property
     def settings(self) -> dict[str, Any]:

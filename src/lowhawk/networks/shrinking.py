@@ -1,8 +1,9 @@
-"""The shapes that pruning and Tucker decomposition leave. `training` finds the weights for them."""
+"""The shapes that striding, pruning and Tucker decomposition leave. `training` finds the weights for them."""
 
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,12 +12,14 @@ from msgspec.structs import replace
 from lowhawk.boxes import Floats
 from lowhawk.networks.parts import whole_channels
 from lowhawk.networks.recipes import Recipe
-from lowhawk.runtime.architecture import INPUT, Conv, Design, Flatten, Join, Layer, Network, with_networks
+from lowhawk.runtime.architecture import INPUT, Conv, Design, Flatten, Join, Layer, Network, Pool, with_networks
 
 Ranks = Mapping[str, tuple[int, int]]
 """How many input and output channels the core of each decomposed convolution has."""
 
 _FEWEST_DECOMPOSED = 32
+_FEWEST_KEPT = 16
+"""Fewer channels don't fill a CPU's vectors, so they would cost accuracy and save no time."""
 _WORTHWHILE = 0.75
 
 
@@ -59,7 +62,10 @@ def pruned_counts(network: Network, macs: float, parameters: float | None) -> di
     before = {name: shapes[name].channels for name in channel_groups(network).values()}
 
     def plan(tilt: float, share: float) -> dict[str, int]:
-        return {name: min(own, whole_channels(share * own * (own / 64) ** -tilt)) for name, own in before.items()}
+        return {
+            name: min(own, max(_FEWEST_KEPT, whole_channels(share * own * (own / 64) ** -tilt)))
+            for name, own in before.items()
+        }
 
     def error(counts: Mapping[str, int]) -> float:
         after = narrowed(network, counts)
@@ -70,6 +76,28 @@ def pruned_counts(network: Network, macs: float, parameters: float | None) -> di
     tilts = np.linspace(-0.2, 0.5, 8).tolist() if parameters and macs > 1 else [0.15]
     plans = (plan(tilt, share) for tilt in tilts for share in np.geomspace(0.06, 1.4, 60).tolist())
     return min({tuple(own.values()): own for own in plans}.values(), key=error)
+
+
+def stridable(network: Network) -> list[Pool]:
+    """The pools that alone read a plain 3x3 convolution, first to last."""
+    plain = {
+        conv.name for conv in network.convs if (conv.kernel, conv.stride, conv.groups, conv.plus) == (3, 1, 1, None)
+    }
+    reads = Counter(name for layer in network.layers for name in layer.sources)
+    return [own for own in network.layers if isinstance(own, Pool) and own.source in plain and reads[own.source] == 1]
+
+
+def strided(network: Network, count: int) -> Network:
+    """The first `count` of those pools become a stride of 2, on a 4x4 kernel that covers the same pixels."""
+    convs, layers = {pool.name: pool.source for pool in stridable(network)[:count]}, list[Layer]()
+    for layer in network.layers:
+        if isinstance(layer, Conv) and layer.name in convs.values():
+            layer = replace(layer, kernel=4, stride=2)
+        if isinstance(layer, Join):
+            layer = replace(layer, others=tuple(convs.get(name, name) for name in layer.others))
+        if layer.name not in convs:
+            layers.append(replace(layer, source=convs.get(layer.source, layer.source)))
+    return replace(network, layers=tuple(layers))
 
 
 def decomposable(network: Network) -> list[Conv]:
@@ -127,6 +155,7 @@ def expected_design(recipe: Recipe) -> Design:
     """What training will leave of the design. Tucker's ranks depend on the weights, and are taken to be even."""
     networks = recipe.design.networks
     for name, network in networks.items():
+        network = strided(network, recipe.strided_pools)
         if recipe.tucker > 1:
             shapes = network.shapes()
             flat = {

@@ -54,7 +54,7 @@ class AnchoredLearner(OneTargetLearner):
         return loss
 
     def _sample(self, rng: Generator) -> dict[str, np.ndarray]:
-        return {"anchored": self._batch(32, rng, self._recipe.augmentation, False, 0).pictures}
+        return {"anchored": self._usual_batch(32, rng).pictures}
 
     def _loss(self, values: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         """Of (views, 5, guesses) outputs. Also gives each view's best box, in working pixels."""

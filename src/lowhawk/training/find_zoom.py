@@ -42,7 +42,7 @@ class FindZoomLearner(OneTargetLearner):
         return self._follow("finder", loss, progress) + zoom_loss
 
     def _sample(self, rng: Generator) -> dict[str, np.ndarray]:
-        batch = self._batch(self._recipe.batch, rng, self._recipe.augmentation, False, 0)
+        batch = self._usual_batch(self._recipe.batch, rng)
         crops = draw_crops(batch.views, 3, 1.0, np.empty((len(batch.views), 0, 4)), self._recipe.design.zoom, rng)
         return {"finder": batch.pictures, "zoom": crops.pixels}
 

@@ -25,6 +25,7 @@ from lowhawk.training.examples import Example, balanced_shares
 from lowhawk.training.mining import Mistakes
 from lowhawk.training.optimiser import Optimiser
 from lowhawk.training.pruning import prune
+from lowhawk.training.striding import stride_pools
 from lowhawk.training.tucker import decompose
 
 _ROUNDED_FROM = 0.88
@@ -119,11 +120,13 @@ class Learner(ABC):
         }
 
     def shrink(self) -> None:
-        """Go on with the decomposed and pruned networks that the recipe asks for."""
+        """Go on with the smaller networks that the recipe asks for."""
         recipe, weights, networks = self._recipe, self.weights(), self.design.networks
         samples = [self._sample(np.random.default_rng((self._seed, 0, at))) for at in range(_SHRINKING_BATCHES)]
         for name, network in networks.items():
             pictures, own = self._tensor(np.concatenate([sample[name] for sample in samples])), weights[name]
+            if recipe.strided_pools:
+                network, own = stride_pools(network, own, pictures, recipe.strided_pools)
             if recipe.tucker > 1:
                 network, own = decompose(network, own, pictures, recipe.tucker)
             if recipe.prune > 1 or recipe.prune_parameters:

@@ -55,6 +55,11 @@ class OneTargetLearner(Learner):
             view.draw_whole(canvas)
         return Batch(drawn, own, canvases)
 
+    def _usual_batch(self, count: int, rng: Generator) -> Batch:
+        """Like the first of the training. Whole frames and small views give the norms different statistics."""
+        recipe, is_gentle = self._recipe, self._recipe.gentle_share == 1
+        return self._batch(count, rng, recipe.gentle if is_gentle else recipe.augmentation, is_gentle, 0)
+
     def _targets(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """All (n, 4) targets in working pixels, and the view that each is in."""
         owners = np.repeat(np.arange(len(batch.views)), [len(view.boxes) for view in batch.views])

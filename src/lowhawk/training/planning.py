@@ -17,7 +17,7 @@ from lowhawk.data.same_classes import matching_numbers
 from lowhawk.errors import LowhawkError
 from lowhawk.media.sources import frame_size
 from lowhawk.networks.outlines import LARGEST_SIDE, Outline, RecipeSource, find_outline
-from lowhawk.networks.recipes import KINDS, AnchoredRecipe, DenseRecipe, Recipe
+from lowhawk.networks.recipes import KINDS, AnchoredRecipe, DenseRecipe, FindZoomRecipe, Recipe
 from lowhawk.runtime.architecture import Anchored, Dense, Design
 from lowhawk.runtime.model_file import ModelFile, Weights
 
@@ -116,8 +116,9 @@ def continued(recipe: Recipe, start: ModelFile) -> Recipe:
             "than the recipe's. Give another --from, or leave out --recipe."
         )
     recipe = replace(_with_anchors_of(recipe, design), design=design, learning_rate=_TUNING_RATE * recipe.learning_rate)
-    gentle_share = 1.0 if isinstance(recipe, DenseRecipe) else recipe.gentle_share
-    return replace(recipe, tucker=1.0, prune=1.0, prune_parameters=None, gentle_share=gentle_share)
+    # A network that sees far has settled on whole frames, and a short run on small views would upset it.
+    gentle_share = recipe.gentle_share if isinstance(recipe, FindZoomRecipe) else 1.0
+    return replace(recipe, strided_pools=0, tucker=1.0, prune=1.0, prune_parameters=None, gentle_share=gentle_share)
 
 
 def fitted(recipe: Recipe, frames: Iterable[Sized], classes: int, size: Size | None, start: ModelFile | None) -> Recipe:

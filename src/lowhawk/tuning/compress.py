@@ -29,7 +29,7 @@ from lowhawk.tuning.workshop import Workshop
 if TYPE_CHECKING:
     from lowhawk.tuning.ladder import Candidate
 
-METHODS = "float16", "int8", "tucker", "prune", "distillation", "mining"
+METHODS = "float16", "int8", "stride", "tucker", "prune", "distillation", "mining"
 _USUAL_LOSS, _USUAL_MINUTES = 0.01, 15.0
 _FEW_FRAMES = 30
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import statistics
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -66,9 +67,15 @@ class Gauge:
             size_bytes=len(model.content),
         )
 
+    def speedup(self, model: ModelFile, other: ModelFile, clips: Sequence[Clip]) -> float:
+        """How many times as fast as `other` it is, with the two taking short turns."""
+        detectors = [Detector(own, threads=self._threads) for own in (model, other)]
+        counts = [_frames_in_a_pass(own, clips) for own in detectors]
+        turns = [[_rate(*own, clips) for own in zip(detectors, counts, strict=True)] for _ in range(_REPEATS)]
+        return statistics.median(first / second for first, second in turns)
+
     def _costs(self, detector: Detector, clips: Sequence[Clip]) -> dict[str, Any]:
-        count = self._frames_in_a_pass(detector, clips)
-        repeated = list(itertools.islice(itertools.cycle(clips), count))  # A short pass would be mostly its start.
+        repeated = _repeated(clips, count := _frames_in_a_pass(detector, clips))
         timing = Timing(
             detector, repeated, self._rules, self._meter, SILENT, lock=None, motion_gate=False, most_frames=count
         )
@@ -78,10 +85,19 @@ class Gauge:
             raise LowhawkError(f"--max-joules needs energy to be measured. {cost['energy_reason']}")
         return cost
 
-    @staticmethod
-    def _frames_in_a_pass(detector: Detector, clips: Sequence[Clip]) -> int:
-        for _ in range(2):  # The first starts the other threads' runtimes.
-            started = time.perf_counter()
-            count = sum(1 for _ in detector.stream(all_frames(clips, _PROBE_FRAMES)))
-        rate = count / (time.perf_counter() - started)
-        return min(max(_PROBE_FRAMES, math.ceil(rate * _PASS_SECONDS)), _MOST_FRAMES)
+
+def _repeated(clips: Sequence[Clip], frames: int) -> list[Clip]:
+    """A short pass would be mostly its start."""
+    return list(itertools.islice(itertools.cycle(clips), frames))
+
+
+def _rate(detector: Detector, frames: int, clips: Sequence[Clip]) -> float:
+    started = time.perf_counter()
+    return sum(1 for _ in detector.stream(all_frames(_repeated(clips, frames), frames))) / (
+        time.perf_counter() - started
+    )
+
+
+def _frames_in_a_pass(detector: Detector, clips: Sequence[Clip]) -> int:
+    _rate(detector, _PROBE_FRAMES, clips)  # This starts the other threads' runtimes.
+    return min(max(_PROBE_FRAMES, math.ceil(_rate(detector, _PROBE_FRAMES, clips) * _PASS_SECONDS)), _MOST_FRAMES)

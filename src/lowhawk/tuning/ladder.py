@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from lowhawk.errors import DivergedError
 from lowhawk.networks.numbers import Bits, Numbers, with_numbers
-from lowhawk.networks.shrinking import decomposable
+from lowhawk.networks.shrinking import decomposable, stridable
 from lowhawk.runtime.model_file import ModelFile
 from lowhawk.training import planning
 from lowhawk.training.budget import Budget
@@ -22,14 +22,17 @@ from lowhawk.tuning.gauge import Gauge
 from lowhawk.tuning.limits import Limits, Measurement
 from lowhawk.tuning.workshop import Workshop
 
-_FACTOR, _SMALL_FACTOR, _MOST_ROUNDS = 2.0, 1.4, 6
-_NEARLY = 1.1
-_SHARES = 6
-"""A fine-tuning gets one of this many shares of the time."""
-_LEAST_GAIN = 1.04
-_ACCURACY_PER_OCTAVE = 0.03
-_MINING = 0.5
-_ROUNDING_LOSS = 0.005
+_FACTOR, _SMALL_FACTOR, _NEARLY = 2.0, 1.4, 1.1
+_POOLS, _MOST_ROUNDS = 2, 6
+_SHARE = 1 / 14
+"""Of the time, for the fine-tuning after each change. Once the layers are settled, the rest goes to winning back."""
+_WINNABLE, _STILL_WINNABLE = 0.03, 0.01
+"""How far over the limit of loss a candidate may be before that, and halfway through it."""
+_LEAST_GAIN, _WORTHWHILE_GAIN = 1.04, 1.2
+"""Toward a limit any gain will do. Otherwise a halving that gains little only risks accuracy."""
+_ACCURACY_PER_OCTAVE = 0.15
+_MINING = 0.3
+_ROUNDING_LOSS = 0.01
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,7 +42,7 @@ class Candidate:
     Attributes:
         method: What was done to the candidate numbered `parent`. Number 0 is the model that was given.
         loss: The accuracy given up beside that model. It is below 0 for a gain.
-        speedup: Its FPS over that model's.
+        speedup: Over that model, with the two taking turns so that the machine's slow spells fall on both.
     """
 
     number: int
@@ -67,46 +70,34 @@ class Ladder:
         self._workshop, self._gauge, self._limits, self._max_loss = workshop, gauge, limits, max_loss
         self._budget, self._folder = budget, folder
         self._end = started + 60 * (budget.minutes or math.inf)
-        self._share = 60 * (budget.minutes or 0) / _SHARES
+        self._share = 60 * (budget.minutes or 0) * _SHARE
         self._has_bits = True
         self.candidates: list[Candidate] = []
         self.models: list[ModelFile] = []
 
     def climb(self, model: ModelFile, methods: Collection[str], bits: Bits) -> None:
         self._methods, self._has_bits = methods, not bits
-        current = self._add(None, "as given", model)
-        if "float16" in methods and model.card.design.precision == "float" and not bits:
-            self._convert(current, "float16")
-        if bits:
-            self._has_bits = True
-            design = with_numbers(model.card.design, "int8", bits)
-            words = ", ".join(
-                f"{pattern}={weights}/{output}".removeprefix("*=") for pattern, (weights, output) in bits.items()
-            )
-            if not (narrow := self._tune(current, f"{words} bits", design=design, aware=True)):
-                return
-            current = narrow
-        elif "int8" in methods and model.card.design.precision != "int8":
-            current = self._convert(current, "int8")
-            if current.loss > max(_ROUNDING_LOSS, self._max_loss or 0):
-                aware = self._tune(current, "training with its rounding", aware=True)
-                current = aware if aware and aware.loss < current.loss else current
-        factor = _FACTOR
+        given, self._has_bits = self._add(None, "as given", model), True
+        if not (first := self._narrowed(given, bits) if bits else self._quantised(given)):
+            return
+        path = [first]
         for round_ in range(_MOST_ROUNDS if self._limits or self._max_loss is not None else 0):
-            if self._limits and (excess := self._limits.excess(current.measured)) < _NEARLY:
-                if excess <= 1:
-                    break
-                factor = _SMALL_FACTOR
-            if not (smaller := self._shrink(current, factor, is_first=not round_)):
+            if self._limits and self._limits.excess(path[-1].measured) <= 1:
                 break
-            if not self._is_too_poor(smaller) or not self._is_too_poor(smaller := self._mend(smaller)):
-                current = smaller
-            elif factor == _SMALL_FACTOR:
+            smaller = self._shrunk(path[-1], round_)
+            if smaller and (self._limits or not self._is_over(smaller, _WINNABLE)):
+                path.append(smaller)
+            elif round_:
                 break
-            else:
-                factor = _SMALL_FACTOR
-        if self._limits.excess(current.measured) <= 1 and current.number:
-            self._mend(current, with_all_time=True)
+        if self._limits.excess((last := path.pop()).measured) > 1 or not last.number:
+            return
+        last = self._better(last, "more fine-tuning", 0.6)
+        if not self._limits and path[1:] and self._is_over(last, _STILL_WINNABLE):
+            last = self._better(path[-1], "more fine-tuning", 0.7)
+        if "distillation" in methods:
+            last = self._better(last, "distillation", 0.55 if "mining" in methods else 1, imitated=model)
+        if "mining" in methods:
+            self._better(last, "hard-example mining", 1, mining=_MINING)
 
     def best(self) -> Candidate | None:
         """Under a limit of accuracy alone the fastest, and otherwise the most accurate."""
@@ -117,43 +108,61 @@ class Ladder:
         top = max((own.speedup for own in fit), default=0)
         return min((own for own in fit if own.speedup * _LEAST_GAIN >= top), key=lambda own: own.loss, default=None)
 
-    def _is_too_poor(self, candidate: Candidate) -> bool:
-        return self._max_loss is not None and candidate.loss > self._max_loss
+    def _is_over(self, candidate: Candidate, allowance: float) -> bool:
+        return self._max_loss is not None and candidate.loss > self._max_loss + allowance
 
-    def _shrink(self, parent: Candidate, factor: float, *, is_first: bool) -> Candidate | None:
-        """Both methods are tried once. From then on it prunes, if it may: decomposing again only adds layers."""
-        networks, tried = self.models[parent.number].card.design.networks.values(), []
+    def _narrowed(self, given: Candidate, bits: Bits) -> Candidate | None:
+        words = ", ".join("{}={}/{}".format(pattern, *widths).removeprefix("*=") for pattern, widths in bits.items())
+        design = with_numbers(self.models[0].card.design, "int8", bits)
+        return self._tune(given, f"{words} bits", design=design, aware=True)
+
+    def _quantised(self, given: Candidate) -> Candidate:
+        precision = self.models[0].card.design.precision
+        half = self._convert(given, "float16") if "float16" in self._methods and precision == "float" else given
+        if "int8" not in self._methods or precision == "int8":
+            return half
+        if (whole := self._convert(given, "int8")).loss <= max(_ROUNDING_LOSS, self._max_loss or 0):
+            return whole
+        return self._better(whole, "training with its rounding", None, aware=True)
+
+    def _shrunk(self, parent: Candidate, round_: int) -> Candidate | None:
+        """First it strides, then it tries both Tucker and pruning, and from then on it prunes if it may."""
+        networks, methods = self.models[parent.number].card.design.networks.values(), self._methods
+        factor, tried = (
+            _SMALL_FACTOR if self._limits and self._limits.excess(parent.measured) < _NEARLY else _FACTOR,
+            [],
+        )
+        is_for_time = self._limits.min_fps or self._limits.max_joules or not self._limits
+        if not round_ and "stride" in methods and is_for_time and any(map(stridable, networks)):
+            tried.append(self._tune(parent, "strides for pools", strided_pools=_POOLS))
         if (
-            "tucker" in self._methods
-            and (is_first or "prune" not in self._methods)
+            round_
+            and "tucker" in methods
+            and (round_ == 1 or "prune" not in methods)
             and any(map(decomposable, networks))
         ):
             tried.append(self._tune(parent, f"Tucker {factor:g}x", tucker=factor))
-        if "prune" in self._methods:
+        if round_ and "prune" in methods:
             tried.append(self._tune(parent, f"pruning {factor:g}x", prune=factor))
 
         def gain(own: Candidate) -> float:
-            if self._limits:
-                return self._limits.excess(parent.measured) / self._limits.excess(own.measured)
+            """In what is furthest from its limit."""
+            before, after = parent.measured, own.measured
+            if before.size_bytes / 1e6 / (self._limits.max_mb or math.inf) >= self._limits.excess(before) > 0:
+                return before.size_bytes / after.size_bytes
             return own.speedup / parent.speedup
 
-        useful = [own for own in tried if own and gain(own) >= _LEAST_GAIN]
+        useful = [
+            own
+            for own in tried
+            if own and gain(own) >= (_LEAST_GAIN if self._limits or not round_ else _WORTHWHILE_GAIN)
+        ]
         return max(useful, key=lambda own: _ACCURACY_PER_OCTAVE * math.log2(gain(own)) - own.loss, default=None)
 
-    def _mend(self, parent: Candidate, *, with_all_time: bool = False) -> Candidate:
-        """Win back accuracy without changing the layers."""
-        names, tried = [name for name in ("distillation", "mining") if name in self._methods], [parent]
-        for at, name in enumerate(names):
-            seconds = (
-                min((self._end - time.monotonic()) / (len(names) - at), 2 * self._share) if with_all_time else None
-            )
-            best = min(tried, key=lambda own: own.loss)
-            if name == "distillation":
-                own = self._tune(best, name, seconds, imitated=self.models[0])
-            else:
-                own = self._tune(best, "hard-example mining", seconds, mining=_MINING)
-            tried += [own] if own else []
-        return min(tried, key=lambda own: own.loss)
+    def _better(self, parent: Candidate, method: str, share: float | None, **settings: Any) -> Candidate:
+        """It, or what a fine-tuning for this share of the time left makes of it."""
+        tuned = self._tune(parent, method, share and share * (self._end - time.monotonic()), **settings)
+        return tuned if tuned and tuned.loss < parent.loss else parent
 
     def _convert(self, parent: Candidate, numbers: Numbers) -> Candidate:
         self._workshop.progress.update(f"Converting to {numbers}", 0, None)
@@ -175,7 +184,9 @@ class Ladder:
         if self._budget.minutes and seconds < self._share / 2:
             return None
         start, number = self.models[parent.number], len(self.candidates)
-        recipe = replace(planning.continued(planning.own_recipe(start), start), shrink_at=0.0, **settings)
+        recipe = replace(
+            planning.continued(planning.own_recipe(start), start), shrink_at=0.0, gentle_share=1.0, **settings
+        )
         budget = Budget(seconds / 60 if self._budget.minutes else None, self._budget.steps)
         out, name = self._folder / f"{number}-{time.monotonic_ns()}.onnx", start.card.training.recipe
         try:
@@ -193,7 +204,6 @@ class Ladder:
         figures = self._gauge(
             model, self._workshop.validation_clips, self._workshop.split(model.card.design).validation
         )
-        self._measuring_seconds = min(time.monotonic() - started, self._share / 4)
         first = self.candidates[0].measured if self.candidates else figures
         loss = (first.accuracy or 0) - (figures.accuracy or 0)
         is_within = self._limits.excess(figures) <= 1 and (self._max_loss is None or loss <= self._max_loss)
@@ -203,9 +213,10 @@ class Ladder:
             method=method,
             measured=figures,
             loss=loss,
-            speedup=figures.fps / first.fps,
+            speedup=self._gauge.speedup(model, self.models[0], self._workshop.validation_clips) if parent else 1.0,
             meets=is_within and self._has_bits,
         )
         self.candidates.append(candidate)
         self.models.append(model)
+        self._measuring_seconds = min(time.monotonic() - started, self._share / 4)
         return candidate
