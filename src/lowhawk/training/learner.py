@@ -47,7 +47,7 @@ def find_device(name: str) -> torch.device:
 def has_bfloat16(device: torch.device) -> bool:
     """Whether it has the instructions. Without them PyTorch emulates the type, which is slower than float."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 

@@ -29,7 +29,7 @@ _SHARE = 1 / 14
 _WINNABLE, _STILL_WINNABLE = 0.03, 0.01
 """How far over the limit of loss a candidate may be before that, and halfway through it."""
 _LEAST_GAIN, _WORTHWHILE_GAIN = 1.04, 1.2
-"""Toward a limit any gain will do. Otherwise a halving that gains little only risks accuracy."""
+"""Toward a limit any gain will do. Otherwise a further halving that gains little only risks accuracy."""
 _ACCURACY_PER_OCTAVE = 0.15
 _MINING = 0.3
 _ROUNDING_LOSS = 0.01
@@ -80,18 +80,11 @@ class Ladder:
         given, self._has_bits = self._add(None, "as given", model), True
         if not (first := self._narrowed(given, bits) if bits else self._quantised(given)):
             return
-        path = [first]
-        for round_ in range(_MOST_ROUNDS if self._limits or self._max_loss is not None else 0):
-            if self._limits and self._limits.excess(path[-1].measured) <= 1:
-                break
-            smaller = self._shrunk(path[-1], round_)
-            if smaller and (self._limits or not self._is_over(smaller, _WINNABLE)):
-                path.append(smaller)
-            elif round_:
-                break
+        path = self._descend(first) if self._limits or self._max_loss is not None else [first]
         if self._limits.excess((last := path.pop()).measured) > 1 or not last.number:
             return
-        last = self._better(last, "more fine-tuning", 0.6)
+        if path or bits:
+            last = self._better(last, "more fine-tuning", 0.6)
         if not self._limits and path[1:] and self._is_over(last, _STILL_WINNABLE):
             last = self._better(path[-1], "more fine-tuning", 0.7)
         if "distillation" in methods:
@@ -125,22 +118,33 @@ class Ladder:
             return whole
         return self._better(whole, "training with its rounding", None, aware=True)
 
-    def _shrunk(self, parent: Candidate, round_: int) -> Candidate | None:
+    def _descend(self, first: Candidate) -> list[Candidate]:
+        """Ever cheaper candidates, until one meets the limits, or the next would lose more than can be won back."""
+        path, factor = [first], _FACTOR
+        for round_ in range(_MOST_ROUNDS):
+            if self._limits and (excess := self._limits.excess(path[-1].measured)) < _NEARLY:
+                if excess <= 1:
+                    break
+                factor = _SMALL_FACTOR
+            if not (smaller := self._shrunk(path[-1], round_, factor)):
+                if round_:
+                    break
+            elif self._limits or not self._is_over(smaller, _WINNABLE):
+                path.append(smaller)
+            elif round_ and (path[-1].number or factor == _SMALL_FACTOR):
+                return path if path[-1].number else [*path, smaller]  # With nothing else to offer, it is worth a try.
+            elif round_:
+                factor = _SMALL_FACTOR
+        return path
+
+    def _shrunk(self, parent: Candidate, round_: int, factor: float) -> Candidate | None:
         """First it strides, then it tries both Tucker and pruning, and from then on it prunes if it may."""
-        networks, methods = self.models[parent.number].card.design.networks.values(), self._methods
-        factor, tried = (
-            _SMALL_FACTOR if self._limits and self._limits.excess(parent.measured) < _NEARLY else _FACTOR,
-            [],
-        )
+        networks, methods, tried = self.models[parent.number].card.design.networks.values(), self._methods, []
         is_for_time = self._limits.min_fps or self._limits.max_joules or not self._limits
+        may_decompose = "tucker" in methods and any(map(decomposable, networks))
         if not round_ and "stride" in methods and is_for_time and any(map(stridable, networks)):
             tried.append(self._tune(parent, "strides for pools", strided_pools=_POOLS))
-        if (
-            round_
-            and "tucker" in methods
-            and (round_ == 1 or "prune" not in methods)
-            and any(map(decomposable, networks))
-        ):
+        if round_ and may_decompose and (round_ == 1 or "prune" not in methods):
             tried.append(self._tune(parent, f"Tucker {factor:g}x", tucker=factor))
         if round_ and "prune" in methods:
             tried.append(self._tune(parent, f"pruning {factor:g}x", prune=factor))
@@ -152,11 +156,8 @@ class Ladder:
                 return before.size_bytes / after.size_bytes
             return own.speedup / parent.speedup
 
-        useful = [
-            own
-            for own in tried
-            if own and gain(own) >= (_LEAST_GAIN if self._limits or not round_ else _WORTHWHILE_GAIN)
-        ]
+        least = _WORTHWHILE_GAIN if parent.number and round_ and not self._limits else _LEAST_GAIN
+        useful = [own for own in tried if own and gain(own) >= least]
         return max(useful, key=lambda own: _ACCURACY_PER_OCTAVE * math.log2(gain(own)) - own.loss, default=None)
 
     def _better(self, parent: Candidate, method: str, share: float | None, **settings: Any) -> Candidate:

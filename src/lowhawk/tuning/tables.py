@@ -28,7 +28,9 @@ def compress_tables(summary: CompressSummary) -> list[Table]:
         name = f"{own.number}: {own.parent} + {own.method}" if parent else f"0: {own.method}"
         rows.append([name, *_figures(own.measured, has_energy), *added, f"{own.speedup:.2f}x", verdict])
     headings = ["", *_headings(summary.metric, has_energy), "Added", "Speed-up", "In all", "Meets"]
-    remark = "Added and Speed-up are beside the row it came from. All but float16 and int8 include a fine-tuning."
+    remark = (
+        "Added and Speed-up are beside the row it came from. Ratios are timed in turns, so they are steadier than FPS."
+    )
     return [Table("Candidates", headings, rows, remark)]
 
 
