@@ -83,7 +83,7 @@ def test_it_starts_from_a_model_and_keeps_its_classes_by_name(shapes_model, unse
     assert set(first.fingerprints) < set(second.fingerprints)
     with pytest.raises(LowhawkError, match="is also an input"):
         lowhawk.train(unseen, tuned.model, start_from=tuned.model)
-    with pytest.raises(LowhawkError, match="has the design of aerial, with another kind of head"):
+    with pytest.raises(LowhawkError, match="has the design of aerial, not many"):
         lowhawk.train(unseen, tmp_path / "c.onnx", start_from="aerial", recipe="many")
 
 

@@ -54,6 +54,13 @@ def test_a_stored_model_of_format_2_gives_the_boxes_that_it_always_gave(backend)
     )
 
 
+@pytest.mark.parametrize("backend", installed_backends())
+def test_a_stored_model_of_format_3_gives_the_box_that_it_always_gave(backend):
+    stored = Path(__file__).parent / "stored"
+    (result,) = Detector(stored / "model-v3.onnx", backend=backend).stream(stored / "frame.jpg")
+    assert result.boxes.xyxy[0] == pytest.approx([523.8, 238.9, 548.0, 286.5], abs=1)
+
+
 def test_the_partial_schema_agrees_with_onnx():
     def compare(ours, theirs):
         for field in ours.fields:

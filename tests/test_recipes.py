@@ -142,6 +142,22 @@ def test_a_run_that_is_cut_after_shrinking_resumes_to_the_same_weights(flight, t
     assert all(np.array_equal(first[key], second[key]) for key in first)
 
 
+def test_maps_smaller_than_a_kernel_learn_the_same_every_time(flight, tmp_path):
+    recipe = {"backbone": "patch 16, down 32, fire 32", "head": "ssd", "neck": "extras", "size": [64, 64]}
+    models = [lowhawk.train(flight, tmp_path / f"{at}.onnx", recipe=recipe, steps=10).model for at in range(3)]
+    first, *others = (lowhawk.read_model(own).float_weights("anchored") for own in models)
+    assert all(np.array_equal(first[key], own[key]) for own in others for key in first)
+
+
+def test_a_model_to_start_from_takes_new_settings_but_no_other_design(flight, tmp_path):
+    given = {"data": flight, "out": tmp_path / "m.onnx", "start_from": "aerial", "steps": 1}
+    model = lowhawk.train(**given, recipe={"base": "aerial", "mining": 0.5}).model
+    assert lowhawk.read_model(model).card.training.settings["mining"] == 0.5
+    for recipe in ("skynet", {"base": "aerial", "prune": 2}):
+        with pytest.raises(LowhawkError, match=r"has the design of aerial, not \w+, and keeps its layers"):
+            lowhawk.train(**given, recipe=recipe)
+
+
 def test_a_student_comes_nearer_its_teacher_and_inherits_its_record(flight, tmp_path):
     def gap(**given):
         recipe = {"base": "aerial", "width": 0.5, "imitation": 30}
@@ -178,6 +194,11 @@ def test_a_student_comes_nearer_its_teacher_and_inherits_its_record(flight, tmp_
         ('backbone = "resnet"', "backbone can't have 'resnet' there. Choose from: aerial"),
         ('backbone = "conv 8' + ", pool" * 6 + '"', "a stride of 64, and the limit is 32"),
         ('backbone = "conv 8"\nneck = "pyramid"', "A pyramid needs a map of stride 16"),
+        ('base = "skynet"\n[bits]\nwidth = 0.5', "other keys go above [bits]"),
+        ('base = "skynet"\ngentle.degrees = "x"', "gentle.degrees can't be 'x'"),
+        ('base = "skynet"\ntail = 30', "tail is 30, and there are 13 layers"),
+        ('base = "aerial"\nstrided_pools = 2', "only 0 can go"),
+        ('backbone = ["pool", "conv 8"]', "or after one of those, pool"),
         ("width = 2", "Give a backbone, or a base"),
         ("base = skynet", "is not valid TOML"),
     ],

@@ -65,7 +65,12 @@ class _ConvBlock(nn.Module):
 
     def convolve(self, x: Tensor) -> Tensor:
         conv = self.conv
-        return functional.conv2d(x, self.filters(), conv.bias, conv.stride, conv.padding, groups=conv.groups)
+        rest = self.filters(), conv.bias, conv.stride, conv.padding, 1, conv.groups
+        if min(x.shape[2:]) >= conv.kernel_size[0]:
+            return functional.conv2d(x, *rest)
+        # In bfloat16, oneDNN's gradients for a map smaller than the kernel can hold uninitialised memory.
+        with torch.autocast(x.device.type, enabled=False):
+            return functional.conv2d(x.float(), *rest)
 
     def forward(self, x: Tensor) -> Tensor:
         result: Tensor = self.norm(self.convolve(x))

@@ -32,9 +32,16 @@ class Grid(NamedTuple):
 def with_numbers(design: Design, numbers: Numbers, bits: Bits | None = None) -> Design:
     """The design in another format. `bits` overrides it for some layers. A head's output stays float."""
     names, bits = [conv.name for network in design.networks.values() for conv in network.convs], bits or {}
+    if not isinstance(bits, Mapping):
+        raise LowhawkError(f'bits is {bits!r}. Give widths by patterns of layer names, such as "*" with [4, 4].')
     if bits and numbers != "int8":
         raise LowhawkError(f"bits are widths of integers, but numbers is {numbers!r}. Make it int8, or drop the bits.")
     for pattern, widths in bits.items():
+        if not (isinstance(widths, tuple | list) and [type(width) for width in widths] == [int, int]):
+            raise LowhawkError(
+                f"The bits for {pattern!r} are {widths!r}. Give the widths of weights and activations, such as [4, 4]. "
+                "In a file, other keys go above [bits]."
+            )
         if not all(1 <= width <= 16 for width in widths):
             raise LowhawkError(f"The bits for {pattern!r} are {'/'.join(map(str, widths))}. Give widths from 1 to 16.")
         if not any(fnmatchcase(name, pattern) for name in names):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import difflib
 import functools
 import os
 import re
 import typing
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -19,9 +19,10 @@ from msgspec.structs import replace
 from lowhawk.data.documents import read_toml
 from lowhawk.errors import LowhawkError, check_choice
 from lowhawk.files import PathLike
-from lowhawk.networks.numbers import Bits, Numbers, with_numbers
+from lowhawk.networks.numbers import Numbers, with_numbers
 from lowhawk.networks.parts import HEADS, NECKS, backbone
 from lowhawk.networks.recipes import KINDS, Augmentation, Recipe
+from lowhawk.networks.shrinking import stridable
 from lowhawk.runtime.architecture import Design, FindZoom, with_networks
 
 RecipeSource = PathLike | Mapping[str, Any]
@@ -38,7 +39,7 @@ class Parts(msgspec.Struct, frozen=True, kw_only=True):
 
     about: str = ""
     left_open: str = ""
-    backbone: str = "aerial"
+    backbone: str | list[str] = "aerial"
     neck: str = "none"
     head: str = "yolo"
     width: Annotated[float, Meta(ge=0.05, le=8)] = 1.0
@@ -47,11 +48,12 @@ class Parts(msgspec.Struct, frozen=True, kw_only=True):
     anchors: Annotated[int, Meta(ge=1, le=16)] = 5
     looks: Annotated[int, Meta(ge=1, le=10)] = 3
     numbers: Numbers = "int8"
-    bits: Bits = {}
+    bits: Any = None
     tail: Annotated[int, Meta(ge=1, le=100)] = 1
 
     def design(self) -> Design:
-        body = backbone(self.backbone, self.size, self.width, self.depth)
+        blocks = self.backbone if isinstance(self.backbone, str) else ", ".join(self.backbone)
+        body = backbone(blocks, self.size, self.width, self.depth)
         maps = NECKS[check_choice("neck", self.neck, NECKS)](body)
         design = HEADS[check_choice("head", self.head, HEADS)](body, maps, self.anchors, self.width)
         for count, unit, most in (
@@ -60,20 +62,31 @@ class Parts(msgspec.Struct, frozen=True, kw_only=True):
         ):
             if count > most:
                 raise LowhawkError(f"It has {count:,} {unit}, and the limit is {most:,}. Make it smaller.")
+        if self.tail >= len(design.main.convs):
+            raise LowhawkError(f"tail is {self.tail}, and there are {len(design.main.convs)} layers. Give fewer.")
         if isinstance(design, FindZoom):
             design = replace(design, candidates=self.looks)
         design = with_networks(design, {next(iter(design.networks)): replace(design.main, tail=self.tail)})
         return with_numbers(design, self.numbers, self.bits)
 
 
-@dataclass(frozen=True, slots=True)
+_SHRINKING_KEYS = "strided_pools", "tucker", "prune", "prune_parameters"
+_DESIGN_KEYS = {*Parts.__struct_fields__, *_SHRINKING_KEYS} - {"about", "left_open", "size"}
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
 class Outline:
-    """A checked description. `keys` holds its own and those of its base."""
+    """A checked description. `keys` holds its own and those of its base.
+
+    Attributes:
+        same_layers_as: Its base, if it changes only how that trains.
+    """
 
     name: str
     keys: Mapping[str, Any]
     parts: Parts
     recipe: Recipe
+    same_layers_as: str | None = None
 
     @classmethod
     def of(cls, name: str, keys: Mapping[str, Any]) -> Outline:
@@ -88,7 +101,10 @@ class Outline:
             if isinstance(own := settings.get(key), Mapping):
                 _check_keys(own, Augmentation.__struct_fields__, f"In {key}, there")
                 settings[key] = defaults[key] | dict(own)
-        return cls(name, keys, parts, _converted(settings | {"design": msgspec.to_builtins(design)}, kind))
+        recipe = _converted(settings | {"design": msgspec.to_builtins(design)}, kind)
+        if recipe.strided_pools > (pools := len(stridable(design.main))):
+            raise LowhawkError(f"strided_pools is {recipe.strided_pools}, and only {pools} can go. Give fewer.")
+        return cls(name, keys, parts, recipe)
 
     def changed(self, keys: Mapping[str, Any]) -> Outline:
         """Settings that a new head has no use for are dropped, as are bit widths if the numbers change."""
@@ -127,7 +143,8 @@ def find_outline(source: RecipeSource) -> Outline:
                 raise LowhawkError(f"Give a backbone, or a base to build on: one of {', '.join(catalogue())}.")
             return Outline.of(name, _as_meant(keys))
         inherited = catalogue()[check_choice("base", str(base), catalogue())]
-        return Outline.of(name, {**inherited, "about": f"After {base}.", "left_open": ""}).changed(keys)
+        outline = Outline.of(name, {**inherited, "about": f"After {base}.", "left_open": ""}).changed(keys)
+        return outline if _DESIGN_KEYS & set(keys) else dataclasses.replace(outline, same_layers_as=base)
     except LowhawkError as error:
         raise LowhawkError(f"{place}: {error}") from error
 
@@ -149,9 +166,9 @@ def _converted(keys: Mapping[str, Any], kind: type[_Struct]) -> _Struct:
         return msgspec.convert(keys, kind, strict=False)
     except msgspec.ValidationError as error:
         cause, _, place = str(error).partition(" - at `$.")
-        key = re.split(r"\W", place)[0]
+        key, inner, *_ = *re.findall(r"\w+", place), "", ""
         hint = typing.get_type_hints(kind).get(key)
         if typing.get_origin(hint) is typing.Literal:
             check_choice(key, str(keys[key]), typing.get_args(hint))
-        cause = cause.replace("`", "")
-        raise LowhawkError(f"{key} can't be {keys.get(key)!r}. {cause}. Correct it.") from error
+        name, value = (f"{key}.{inner}", keys[key][inner]) if inner.isidentifier() else (key, keys.get(key))
+        raise LowhawkError(f"{name} can't be {value!r}. {cause.replace('`', '')}. Correct it.") from error

@@ -127,7 +127,8 @@ def _blocks(text: str) -> list[Block]:
         if not found or int(found[2] or 0) > _MOST_CHANNELS or not (blocks or found[1]):
             raise LowhawkError(
                 f"backbone can't have {item.strip()!r} there. Choose from: {', '.join(BACKBONES)}. Or list blocks, as "
-                f"in 'conv 16, pool, conv 32', of the kinds {', '.join(_KINDS)}, with up to {_MOST_CHANNELS} channels."
+                f"in 'conv 16, pool, conv 32': {', '.join(_KINDS)} with up to {_MOST_CHANNELS} channels, or after one "
+                "of those, pool."
             )
         blocks.append(Block(found[1] or "pool", int(found[2] or 0)))
     if len(blocks) > _MOST_BLOCKS:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import time
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -31,7 +31,8 @@ if TYPE_CHECKING:
     from lowhawk.training.learner import Learner
 
 DEFAULT_VALIDATION = 0.1
-FEW_STEPS, _POOR_AP50 = 100, 0.2
+FEW_STEPS, POOR_FIGURE = 100, 0.2
+_NEAR_ENOUGH = 0.75
 _EXPORT_SECONDS, _EXPORT_SECONDS_PER_MAC = 5.0, 4e-11
 
 
@@ -110,6 +111,14 @@ def _new_learner(recipe: Recipe, split: Split, seed: int, device: torch.device) 
     return kinds[type(recipe.design)](recipe, split.training, seed, device)
 
 
+def _shortfalls(recipe: Recipe, card: ModelCard) -> Iterator[str]:
+    for name, figure in (("AP50", card.training.ap50), ("IoU", card.training.iou)):
+        if figure is not None and figure < POOR_FIGURE:
+            yield f"An {name} of {figure:.2f} is too low to be of use. Train for longer, or on more frames."
+    if (factor := recipe.design.macs / card.design.macs) < _NEAR_ENOUGH * (wanted := recipe.tucker * recipe.prune):
+        yield f"The layers are too narrow to shrink {wanted:g}x. The MACs fell {factor:.1f}x."
+
+
 class Job:
     """Checks the options and the output at once. Those that are not given come from the checkpoint, if there is one."""
 
@@ -169,10 +178,8 @@ class Job:
         card = ModelCard(classes=course.classes, design=learner.design, training=record)
         write_bytes(self._out, (model := export(learner, card, split.validation)).content)
         self._saved_at.unlink()
-        if (figure := model.card.training.ap50) is not None and figure < _POOR_AP50:
-            self._progress.note(
-                f"An AP50 of {figure:.2f} is too low to be of use. Train for longer, or on more frames."
-            )
+        for note in _shortfalls(course.recipe, model.card):
+            self._progress.note(note)
         return self._summary(model)
 
     def _fit(self, course: Course, split: Split, identity: str) -> tuple[Learner, Position]:

@@ -37,6 +37,11 @@ def chosen(recipe: RecipeSource | None, clips: Sequence[Clip], start: ModelFile 
         name, own = start.card.training.recipe, own_recipe(start)
     else:
         name, own = (outline := outline_for(recipe, clips)).name, outline.recipe
+        if start and (theirs := start.card.training.recipe) not in (name, outline.same_layers_as):
+            raise LowhawkError(
+                f"The model to start from has the design of {theirs}, not {name}, and keeps its layers. Leave out "
+                "--recipe, or give its own with only training settings changed. To shrink it, use `lowhawk compress`."
+            )
     check_task(own.design, clips, name)
     return name, own
 
@@ -141,9 +146,16 @@ def fitted(recipe: Recipe, frames: Iterable[Sized], classes: int, size: Size | N
     return recipe.shaped_for(usual, max(small_side, 1.0))
 
 
-def as_student(recipe: Recipe, classes: tuple[str, ...], teacher: ModelFile, origin: object) -> Recipe:
+def as_student(
+    recipe: Recipe, classes: tuple[str, ...], teacher: ModelFile, origin: object, size: Size | None
+) -> Recipe:
     """The recipe with the teacher's input size and anchors. Their outputs must then match, place for place."""
     theirs = teacher.card.design
+    if size and tuple(size) != (theirs.main.width, theirs.main.height):
+        raise LowhawkError(
+            f"{origin}: has an input of {theirs.main.width}x{theirs.main.height}, as its student must. "
+            "Leave out --size."
+        )
     recipe = recipe.sized(theirs.main.width, theirs.main.height)
     forms = [(type(own), getattr(own, "coding", None), own.main.output) for own in (recipe.design, theirs)]
     if forms[0] != forms[1] or (isinstance(theirs, Dense) and classes != teacher.card.classes):

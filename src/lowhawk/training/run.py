@@ -67,7 +67,7 @@ def train(
     own_classes = planning.class_names(clips, plan, selection.classes)
     plan = planning.fitted(plan, planning.sized_frames(clips), len(own_classes), size, start)
     if imitated:
-        plan = planning.as_student(plan, own_classes, imitated, teacher)
+        plan = planning.as_student(plan, own_classes, imitated, teacher, size)
     check_output(Path(out), ".onnx", [find_model(own) for own in (start_from, teacher) if own is not None])
     job = Job(Path(out), budget, seed, validation, device, resume, progress)
     prints = [fingerprint(clip.file.path) for clip in clips]

@@ -43,6 +43,7 @@ class CompressSummary:
     metric: str
     limits: Limits
     max_loss: float | None
+    bits: Bits
     candidates: tuple[Candidate, ...]
     validation_frames: int
     seconds: float
@@ -132,6 +133,7 @@ def compress(
         metric="ap50" if isinstance(given.card.design, Dense) else "iou",
         limits=limits,
         max_loss=max_loss,
+        bits=bits,
         candidates=tuple(ladder.candidates),
         validation_frames=len(workshop.split(given.card.design).validation),
         seconds=time.monotonic() - started,
@@ -139,6 +141,12 @@ def compress(
     )
     if report is not None:
         write_compress_report(Path(report), Path(model).name, summary)
+    if not best and not ladder.candidates[1:]:
+        raise LimitError(
+            f"{model}: none of the methods applies to this {given.card.design.precision} model, or there was no time "
+            "for any, so no model was written. Give other methods, or more --minutes.",
+            summary,
+        )
     if not best:
         raise LimitError(
             f"{model}: no candidate meets the limits, so no model was written. Loosen them, give more --minutes or "

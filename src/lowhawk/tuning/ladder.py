@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from lowhawk.errors import DivergedError
 from lowhawk.networks.numbers import Bits, Numbers, with_numbers
-from lowhawk.networks.shrinking import decomposable, stridable
+from lowhawk.networks.shrinking import decomposable, narrowed, pruned_counts, stridable
 from lowhawk.runtime.model_file import ModelFile
 from lowhawk.training import planning
 from lowhawk.training.budget import Budget
@@ -104,6 +104,10 @@ class Ladder:
     def _is_over(self, candidate: Candidate, allowance: float) -> bool:
         return self._max_loss is not None and candidate.loss > self._max_loss + allowance
 
+    def _is_too_large(self, measured: Measurement) -> bool:
+        """Whether size is what is furthest from its limit."""
+        return measured.size_bytes / 1e6 / (self._limits.max_mb or math.inf) >= self._limits.excess(measured) > 0
+
     def _narrowed(self, given: Candidate, bits: Bits) -> Candidate | None:
         words = ", ".join("{}={}/{}".format(pattern, *widths).removeprefix("*=") for pattern, widths in bits.items())
         design = with_numbers(self.models[0].card.design, "int8", bits)
@@ -122,10 +126,12 @@ class Ladder:
         """Ever cheaper candidates, until one meets the limits, or the next would lose more than can be won back."""
         path, factor = [first], _FACTOR
         for round_ in range(_MOST_ROUNDS):
-            if self._limits and (excess := self._limits.excess(path[-1].measured)) < _NEARLY:
-                if excess <= 1:
+            if self._limits:
+                if (excess := self._limits.excess(path[-1].measured)) <= 1:
                     break
-                factor = _SMALL_FACTOR
+                # A file shrinks at least as its MACs do, but much of a frame's time is not the network's.
+                is_near = excess < (_SMALL_FACTOR if self._is_too_large(path[-1].measured) else _NEARLY)
+                factor = _SMALL_FACTOR if is_near else _FACTOR
             if not (smaller := self._shrunk(path[-1], round_, factor)):
                 if round_:
                     break
@@ -146,13 +152,17 @@ class Ladder:
             tried.append(self._tune(parent, "strides for pools", strided_pools=_POOLS))
         if round_ and may_decompose and (round_ == 1 or "prune" not in methods):
             tried.append(self._tune(parent, f"Tucker {factor:g}x", tucker=factor))
-        if round_ and "prune" in methods:
+        if (
+            round_
+            and "prune" in methods
+            and any(narrowed(own, pruned_counts(own, factor, None)) != own for own in networks)
+        ):
             tried.append(self._tune(parent, f"pruning {factor:g}x", prune=factor))
 
         def gain(own: Candidate) -> float:
             """In what is furthest from its limit."""
             before, after = parent.measured, own.measured
-            if before.size_bytes / 1e6 / (self._limits.max_mb or math.inf) >= self._limits.excess(before) > 0:
+            if self._is_too_large(before):
                 return before.size_bytes / after.size_bytes
             return own.speedup / parent.speedup
 

@@ -228,7 +228,7 @@ def _run(trials: Trials, budget: Budget, most: int | None) -> list[Trial]:
             if not best:
                 return tried
             left = max(seconds * (1 - _CLOSING_SHARE) - study.seconds, 1)
-            study.remember("final", [len(study.optuna.trials), left / 60 if budget.minutes else None])
+            study.remember("final", [1 + max(own.number for own in tried), left / 60 if budget.minutes else None])
         else:
             trials.try_one(each)
     (number, minutes), tried = study.recall("final"), study.trials()

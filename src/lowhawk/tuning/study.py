@@ -32,6 +32,7 @@ class Trial:
         keys: What it changes in the recipe.
         outcome: "trained", or "final" for the best of those trained further. One that is "too costly" was measured
             untrained, at its fastest, and dropped.
+        parent: The one whose weights it started from.
         score: Its accuracy, or the contest's score.
         is_on_front: No other trained one is as accurate and as fast, and with a sensor as frugal.
     """
@@ -41,6 +42,7 @@ class Trial:
     outcome: Outcome
     measured: Measurement | None = None
     score: float | None = None
+    parent: int | None = None
     meets: bool = False
     is_on_front: bool = False
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from lowhawk.pages.table import Table, amount
+from lowhawk.training.job import POOR_FIGURE
 from lowhawk.tuning.limits import Measurement
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ def compress_tables(summary: CompressSummary) -> list[Table]:
 def compress_lines(summary: CompressSummary) -> list[str]:
     name, loss = METRICS[summary.metric], summary.max_loss
     limits = summary.limits.words() + ([] if loss is None else [f"a loss of at most {loss:g}"])
+    limits += ["{}/{} bits for {}".format(*widths, pattern) for pattern, widths in summary.bits.items()]
     lines = [f"Limits: {', '.join(limits) or 'none'}. {name} is on {summary.validation_frames:,} validation frames."]
     if summary.chosen == 0:
         lines.append("The model meets them as it is, and nothing did better.")
@@ -48,7 +50,8 @@ def compress_lines(summary: CompressSummary) -> list[str]:
 
 
 def search_tables(summary: SearchSummary) -> list[Table]:
-    shown = [own for own in summary.trials if own.is_on_front or own.outcome == "final" or own.number == summary.chosen]
+    named = {summary.chosen, *(own.parent for own in summary.trials)}
+    shown = [own for own in summary.trials if own.is_on_front or own.outcome == "final" or own.number in named]
     if not shown:
         return [trial_table("Candidates", summary, summary.trials)]
     table = trial_table("The Pareto front, and the best trained further", summary, shown)
@@ -62,7 +65,7 @@ def trial_table(title: str, summary: SearchSummary, trials: Sequence[Trial]) -> 
         verdict = "chosen" if own.number == summary.chosen else "yes" if own.meets else "no"
         rows.append(
             [
-                f"{own.number}: {own.outcome}",
+                f"{own.number}: {own.outcome}" + ("" if own.parent is None else f", from {own.parent}"),
                 *_figures(own.measured, has_energy),
                 *(["-" if own.score is None else f"{own.score:.3f}"] if summary.rules else []),
                 verdict,
@@ -88,6 +91,8 @@ def search_lines(summary: SearchSummary) -> list[str]:
             f"The chosen model, on {summary.test_frames:,} frames that the search never saw: "
             f"{METRICS[summary.metric]} {_accuracy(test)}, {amount(test.fps)} FPS."
         )
+        if (test.accuracy or 0) < POOR_FIGURE:
+            lines.append("That is too low to be of use. Give more minutes or frames, or looser limits.")
     return lines
 
 

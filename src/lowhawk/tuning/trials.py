@@ -97,7 +97,9 @@ class Trials:
                 workshop.train("The best", self.outline.name, again, path, budget, start=start)
         except DivergedError:
             return Trial(number=number, keys=best.keys, outcome="diverged")
-        return self._judged(replace(best, number=number, outcome="final"), read_model(path), workshop)
+        return self._judged(
+            replace(best, number=number, outcome="final", parent=best.number), read_model(path), workshop
+        )
 
     def _recipe(self, keys: Mapping[str, Any]) -> Recipe:
         recipe = self.outline.changed(keys).recipe
