@@ -3,7 +3,7 @@
     python benchmarks/recipes.py table       # every recipe with the same time, 30 minutes
     python benchmarks/recipes.py ablation    # mining, focal loss and the pyramid, 10 minutes
     python benchmarks/recipes.py compress    # ict-cas made faster, 20 minutes
-    python benchmarks/recipes.py search      # a design that is faster than aerial, 30 minutes
+    python benchmarks/recipes.py search      # a design that is faster than aerial, 25 minutes
 
 Models are kept in --out, and one that is there already is only scored. All are scored on the frames whose number
 ends in 0 or 5, which none of them sees before that.
@@ -86,16 +86,20 @@ class Bench:
         self.compare(given, out)
 
     def search(self) -> None:
+        """On decoded frames, as the 2022 contest clocks it. From files, decoding leaves aerial little to gain."""
         default, out = self.trained("default", "aerial", minutes=8), self.args.out / "searched.onnx"
+        clock = {"rules": "dac2022-fpga", "xml": self.args.out / "results.xml"}
         if not out.exists():
-            limit = round(1.15 * speeds({"default": default}, self.test)["default"], -1)
-            settings = {"minutes": self.args.minutes or 18, "test": self.test, "resume": True}
-            summary = lowhawk.search(self.training, out, min_fps=limit, **settings, progress=self.progress)
+            limit = round(1.12 * speeds({"default": default}, self.test, **clock)["default"], -1)
+            settings = {"minutes": self.args.minutes or 13, "trials": 10, "test": self.test, "rules": clock["rules"]}
+            summary = lowhawk.search(self.training, out, min_fps=limit, **settings, resume=True, progress=self.progress)
             print_tables("", search_tables(summary), *search_lines(summary))
+        self.compare(default, out, **clock)
         self.compare(default, out)
 
-    def compare(self, before: Path, after: Path) -> None:
-        fps, scores = speeds({"before": before, "after": after}, self.test), (self.ious(before), self.ious(after))
+    def compare(self, before: Path, after: Path, **clock: object) -> None:
+        fps = speeds({"before": before, "after": after}, self.test, **clock)
+        scores = self.ious(before), self.ious(after)
         change = scores[1] - scores[0]
         print(
             f"Held out: {fps['before']:,.0f} to {fps['after']:,.0f} FPS ({fps['after'] / fps['before']:.2f}x),", end=" "

@@ -23,7 +23,10 @@ def interval(values: np.ndarray) -> list[float]:
     return np.percentile(means, (2.5, 97.5)).round(4).tolist()
 
 
-def speeds(models: dict[str, Path], folder: Path, rounds: int = 5) -> dict[str, float]:
+def speeds(models: dict[str, Path], folder: Path, rounds: int = 5, **options: object) -> dict[str, float]:
     """Each model's median FPS by `bench`. They take turns, so that a slow spell of the machine falls on all."""
-    runs = [{name: lowhawk.bench(path, folder, repeats=2).fps for name, path in models.items()} for _ in range(rounds)]
+    runs = [
+        {name: lowhawk.bench(path, folder, repeats=2, **options).fps for name, path in models.items()}
+        for _ in range(rounds)
+    ]
     return {name: float(np.median([run[name] for run in runs])) for name in models}

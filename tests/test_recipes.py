@@ -199,6 +199,7 @@ def test_a_student_comes_nearer_its_teacher_and_inherits_its_record(flight, tmp_
         ('base = "skynet"\ntail = 30', "tail is 30, and there are 13 layers"),
         ('base = "aerial"\nstrided_pools = 2', "only 0 can go"),
         ('backbone = ["pool", "conv 8"]', "or after one of those, pool"),
+        ('base = "skynet"\nhead = ["ssd"]', "head can't be ['ssd']"),
         ("width = 2", "Give a backbone, or a base"),
         ("base = skynet", "is not valid TOML"),
     ],

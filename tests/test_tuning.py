@@ -161,6 +161,12 @@ def test_a_limit_that_nothing_meets_leaves_a_report_and_no_model(shapes, tmp_pat
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m.onnx.search", "m.search.html"]
 
 
+def test_a_hopeless_search_ends_early_and_says_how_near_it_came(data, tmp_path, monkeypatch):
+    monkeypatch.setattr("lowhawk.tuning.search._HOPELESS", 3)
+    with pytest.raises(LimitError, match=r"None of 3 candidates .* The fastest ran at [\d,]+ FPS"):
+        lowhawk.search(data, tmp_path / "m.onnx", recipe=SMALL, min_fps=1e7)
+
+
 def test_energy_is_limited_and_scored_with_a_sensor_and_refused_without(data, flight, tmp_path):
     given = {"recipe": SMALL, "trials": 1, "steps": 2, "max_joules": 10, "rules": "dac2021-fpga", "test": flight}
     with pytest.raises(LowhawkError, match="has no energy sensor"):

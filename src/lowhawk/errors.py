@@ -20,7 +20,7 @@ class DamagedInputError(LowhawkError):
 
 
 class DivergedError(LowhawkError):
-    """A training's loss ran away. Its checkpoint is from before that."""
+    """A training's loss ran away, or quantising ruined its result. Its last good checkpoint is kept."""
 
 
 class LimitError(LowhawkError):

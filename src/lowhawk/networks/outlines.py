@@ -111,7 +111,7 @@ class Outline:
         kept = dict(self.keys)
         if keys.get("head", self.parts.head) != self.parts.head:
             shared = set.intersection(*(set(kind.__struct_fields__) for kind in KINDS.values()))
-            if {keys["head"], self.parts.head} != {"yolo", "ssd"}:
+            if not all(head in ("yolo", "ssd") for head in (keys["head"], self.parts.head)):
                 kept = {key: own for key, own in kept.items() if key in shared or key in Parts.__struct_fields__}
         if "numbers" in keys:
             kept.pop("bits", None)

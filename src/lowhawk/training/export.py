@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from lowhawk.boxes import Boxes
-from lowhawk.errors import LowhawkError
+from lowhawk.errors import DivergedError, LowhawkError
 from lowhawk.metrics.ap import ApScoring
 from lowhawk.metrics.dac import score_dac
 from lowhawk.metrics.matching import match
@@ -48,7 +48,7 @@ def export(learner: Learner, card: ModelCard, validation: Sequence[Example]) -> 
     name, after = ("AP50", record.ap50) if isinstance(design, Dense) else ("IoU", record.iou)
     # One object that flips is chance, not a collapse.
     if before and after is not None and after < before - _COLLAPSE - 1 / sum(len(own.objects) for own in validation):
-        raise LowhawkError(
+        raise DivergedError(
             f"Quantising cut the validation {name} from {before:.3f} to {after:.3f}, so "
             "no model was written. Go on with --resume and a larger budget, or start again with another --seed."
         )

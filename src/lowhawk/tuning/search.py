@@ -40,6 +40,7 @@ _USUAL_MINUTES, _TEST_SHARE = 60.0, 0.15
 _EXPLORING, _LAST_CHANCE = 0.55, 0.85
 """The share of the time for candidates, and the share if none has met the limits yet."""
 _CANDIDATE_SHARE, _SHORTEST_MINUTES = 1 / 45, 0.25
+_HOPELESS = 60
 _FINAL_STEPS, _CLOSING_SHARE, _MARGIN = 4, 0.03, 0.98
 
 
@@ -142,10 +143,8 @@ def search(
     own_classes = planning.class_names([*everything, *own_test], outline.recipe, selection.classes)
     clips, prints, test_clips = _without_test(everything, own_test, seed)
     frames = planning.sized_frames(clips)
-    usual, (width, height) = (
-        planning.fitted(outline.recipe, frames, len(own_classes), None, None).design.main,
-        planning.usual_size(frames),
-    )
+    usual = planning.fitted(outline.recipe, frames, len(own_classes), None, None).design.main
+    width, height = planning.usual_size(frames)
     space = Space(outline, (usual.width, usual.height), width / height)
     workshop = Workshop(
         clips=clips,
@@ -165,18 +164,13 @@ def search(
         final, tested = None, 0
         if best := _best(tried):
             progress.update("Measuring on the test frames", 0, None)
-            model = read_model(study.model_path(best.number))
-            examples = [
-                own for *_, own in load_examples(test_clips, model.card.design, own_classes, workshop.skips, progress)
-            ]
-            final, tested = gauge(model, test_clips, examples) if examples else None, len(examples)
+            model = read_model(study.model_path(best))
+            loaded = load_examples(test_clips, model.card.design, own_classes, workshop.skips, progress)
+            if examples := [own for *_, own in loaded]:
+                final, tested = gauge(model, test_clips, examples), len(examples)
+            found = outline.changed({**best.keys, "about": f"Found by a search around {outline.name}."})
             write_bytes(out, model.content)
-            write_bytes(
-                recipe_file,
-                tomlkit.dumps(
-                    outline.changed({**best.keys, "about": f"Found by a search around {outline.name}."}).keys
-                ).encode(),
-            )
+            write_bytes(recipe_file, tomlkit.dumps(found.keys).encode())
         summary = SearchSummary(
             model=out if best else None,
             recipe_file=recipe_file if best else None,
@@ -195,8 +189,11 @@ def search(
         )
         write_search_report(report, summary)
         if not best:
+            fastest = max((own.measured.fps for own in tried if own.measured), default=0)
+            reach = f" The fastest ran at {fastest:,.0f} FPS, decoding included." if min_fps and not contest else ""
             raise LimitError(
-                f"None of {len(tried)} candidates meets the limits, so no model was written. Add --resume with more "
+                f"None of {len(tried)} candidates meets the limits, so no model was written.{reach} "
+                "Add --resume with more "
                 f"--minutes or --trials. Or delete {study.folder}, and loosen the limits or give a smaller --recipe.",
                 summary,
             )
@@ -220,11 +217,12 @@ def _without_test(clips: Sequence[Clip], test: Sequence[Clip], seed: int) -> tup
 def _run(trials: Trials, budget: Budget, most: int | None) -> list[Trial]:
     study, seconds = trials.study, 60 * (budget.minutes or math.inf)
     each = Budget(budget.minutes and max(_CANDIDATE_SHARE * budget.minutes, _SHORTEST_MINUTES), budget.steps)
+    known = len(study.trials())
     while not study.recall("final"):
         best = _best(tried := study.trials())
-        if tried and (
-            len(tried) >= (most or math.inf) or study.seconds > seconds * (_EXPLORING if best else _LAST_CHANCE)
-        ):
+        is_late = study.seconds > seconds * (_EXPLORING if best else _LAST_CHANCE)
+        is_hopeless = not best and sum(own.outcome == "too costly" for own in tried[known:]) >= _HOPELESS
+        if tried and (is_late or is_hopeless or len(tried) >= (most or math.inf)):
             if not best:
                 return tried
             left = max(seconds * (1 - _CLOSING_SHARE) - study.seconds, 1)
@@ -233,9 +231,8 @@ def _run(trials: Trials, budget: Budget, most: int | None) -> list[Trial]:
             trials.try_one(each)
     (number, minutes), tried = study.recall("final"), study.trials()
     # One that only just met a limit might, by chance, miss it when it is measured again.
-    best = _best([own for own in tried if own.measured and trials.limits.excess(own.measured) < _MARGIN]) or _best(
-        tried
-    )
+    safe = [own for own in tried if own.measured and trials.limits.excess(own.measured) < _MARGIN]
+    best = _best(safe) or _best(tried)
     assert best
     return [*tried, trials.train_further(best, number, Budget(minutes, budget.steps and _FINAL_STEPS * budget.steps))]
 

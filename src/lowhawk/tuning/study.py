@@ -75,8 +75,9 @@ class Study:
     def remember(self, key: str, value: object) -> None:
         self.optuna.set_user_attr(key, value)
 
-    def model_path(self, number: int) -> Path:
-        return self.folder / f"{number}.onnx"
+    def model_path(self, trial: Trial) -> Path:
+        """The final one's number may be that of a candidate that was cut short, so its file has a name of its own."""
+        return self.folder / ("final.onnx" if trial.outcome == "final" else f"{trial.number}.onnx")
 
 
 @contextlib.contextmanager

@@ -32,7 +32,7 @@ from lowhawk.tuning.workshop import Workshop
 
 _CHECK_AT, _CHECKED_FRAMES = 0.5, 100
 _MISSED = 0.1
-_FINAL_VALIDATION = 0.25
+_FINAL_VALIDATION, _FINAL_CHANCES = 0.25, 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,30 +57,25 @@ class Trials:
             self.workshop.progress.update(f"Candidate {trial.number}: measuring", 0, None)
             untrained = self.gauge(_untrained(recipe, self.workshop.classes), self.workshop.validation_clips)
             # Only what is sure to miss is dropped, so here the mean counts and not the interval's bad end.
-            if (
-                excess := self.limits.excess(replace(untrained, sure_fps=untrained.fps, sure_joules=untrained.joules))
-            ) > 1:
-                return self.study.record(
-                    asked, replace(trial, outcome="too costly", measured=untrained), -math.log(excess)
-                )
-        path, checks = self.study.model_path(trial.number), [_CHECK_AT]
+            excess = self.limits.excess(replace(untrained, sure_fps=untrained.fps, sure_joules=untrained.joules))
+            if excess > 1:
+                trial = replace(trial, outcome="too costly", measured=untrained)
+                return self.study.record(asked, trial, -math.log(excess))
+        stage, path, checks = f"Candidate {trial.number}", self.study.model_path(trial), [_CHECK_AT]
 
         def on_step(learner: Learner, progress: float) -> None:
             if checks and checks[0] <= progress < 1 and not self.rules:  # Under a contest's rules, speed may redeem it.
                 checks.clear()
                 asked.report(self._accuracy_so_far(learner), 1)
-                if asked.should_prune():
+                if asked.should_prune() and any(own.meets for own in self.study.trials()):
                     raise optuna.TrialPruned
 
         try:
-            model = self.workshop.train(
-                f"Candidate {trial.number}", self.outline.name, recipe, path, budget, on_step=on_step
-            )
+            model = self.workshop.train(stage, self.outline.name, recipe, path, budget, on_step=on_step)
         except (optuna.TrialPruned, DivergedError) as error:
             checkpoint_path(path).unlink(missing_ok=True)
-            return self.study.record(
-                asked, replace(trial, outcome="diverged" if isinstance(error, DivergedError) else "stopped early"), None
-            )
+            trial = replace(trial, outcome="diverged" if isinstance(error, DivergedError) else "stopped early")
+            return self.study.record(asked, trial, None)
         trial = self._judged(replace(trial, outcome="trained"), model, self.workshop)
         assert trial.measured
         penalty = 0 if trial.meets else _MISSED + math.log(self.limits.excess(trial.measured))
@@ -88,18 +83,21 @@ class Trials:
 
     def train_further(self, best: Trial, number: int, budget: Budget) -> Trial:
         """From the candidate's weights, at its full learning rate, and on most of the validation frames too."""
-        start, recipe = read_model(self.study.model_path(best.number)), self._recipe(best.keys)
+        start, recipe = read_model(self.study.model_path(best)), self._recipe(best.keys)
         again = planning.continued(recipe, start)
         again = structs.replace(again, learning_rate=recipe.learning_rate, gentle_share=recipe.gentle_share)
-        workshop, path = self.workshop.with_validation(_FINAL_VALIDATION), self.study.model_path(number)
+        final = replace(best, number=number, outcome="final", parent=best.number)
+        workshop, path = self.workshop.with_validation(_FINAL_VALIDATION), self.study.model_path(final)
         try:
             if not path.exists():
                 workshop.train("The best", self.outline.name, again, path, budget, start=start)
         except DivergedError:
             return Trial(number=number, keys=best.keys, outcome="diverged")
-        return self._judged(
-            replace(best, number=number, outcome="final", parent=best.number), read_model(path), workshop
-        )
+        # Its layers met the limits before, so a miss may be a slow spell. That mustn't cost the whole training.
+        for _ in range(_FINAL_CHANCES):
+            if (final := self._judged(final, read_model(path), workshop)).meets:
+                break
+        return final
 
     def _recipe(self, keys: Mapping[str, Any]) -> Recipe:
         recipe = self.outline.changed(keys).recipe
