@@ -2,8 +2,8 @@
 
     python benchmarks/recipes.py table       # every recipe with the same time, 30 minutes
     python benchmarks/recipes.py ablation    # mining, focal loss and the pyramid, 10 minutes
-    python benchmarks/recipes.py compress    # ict-cas made faster, 20 minutes
-    python benchmarks/recipes.py search      # a design that is faster than aerial, 25 minutes
+    python benchmarks/recipes.py compress    # ict-cas made faster, 16 minutes
+    python benchmarks/recipes.py search      # a design that is faster than aerial, 21 minutes
 
 Models are kept in --out, and one that is there already is only scored. All are scored on the frames whose number
 ends in 0 or 5, which none of them sees before that.
@@ -80,7 +80,7 @@ class Bench:
     def compress(self) -> None:
         given, out = self.trained("ict-cas-long", "ict-cas", minutes=6), self.args.out / "compressed.onnx"
         if not out.exists():
-            settings = {"minutes": self.args.minutes or 10, "report": out.with_suffix(".html")}
+            settings = {"minutes": self.args.minutes or 9, "report": out.with_suffix(".html")}
             summary = lowhawk.compress(given, self.training, out, max_loss=0.02, **settings, progress=self.progress)
             print_tables(f"{summary.seconds / 60:.1f} minutes", compress_tables(summary))
         self.compare(given, out)
@@ -91,7 +91,7 @@ class Bench:
         clock = {"rules": "dac2022-fpga", "xml": self.args.out / "results.xml"}
         if not out.exists():
             limit = round(1.12 * speeds({"default": default}, self.test, **clock)["default"], -1)
-            settings = {"minutes": self.args.minutes or 13, "trials": 10, "test": self.test, "rules": clock["rules"]}
+            settings = {"minutes": self.args.minutes or 11, "trials": 8, "test": self.test, "rules": clock["rules"]}
             summary = lowhawk.search(self.training, out, min_fps=limit, **settings, resume=True, progress=self.progress)
             print_tables("", search_tables(summary), *search_lines(summary))
         self.compare(default, out, **clock)

@@ -26,7 +26,7 @@ _FACTOR, _SMALL_FACTOR, _NEARLY = 2.0, 1.4, 1.1
 _POOLS, _MOST_ROUNDS = 2, 6
 _SHARE = 1 / 14
 """Of the time, for the fine-tuning after each change. Once the layers are settled, the rest goes to winning back."""
-_WINNABLE, _STILL_WINNABLE = 0.03, 0.01
+_WINNABLE, _STILL_WINNABLE = 0.07, 0.01
 """How far over the limit of loss a candidate may be before that, and halfway through it."""
 _LEAST_GAIN, _WORTHWHILE_GAIN = 1.04, 1.2
 """Toward a limit any gain will do. Otherwise a further halving that gains little only risks accuracy."""
