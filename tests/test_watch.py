@@ -114,7 +114,7 @@ def test_one_intruder_is_one_alert(watch, rows, walk, seconds):
 
 
 def test_the_live_count_holds_someone_whose_feet_are_past_the_edge():
-    view = View(zones={"a": Zone(polygon=[(0, 300), (640, 300), (640, 480), (0, 480)])})
+    view = View(zones={"a": Zone(polygon=((0, 300), (640, 300), (640, 480), (0, 480)))})
     assert Analytics("door", view, None, 0.3).occupancy([[80, 400, 120, 490]], (640, 480)) == {"a": 1}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -65,7 +66,7 @@ class _ConvBlock(nn.Module):
 
     def convolve(self, x: Tensor) -> Tensor:
         conv = self.conv
-        rest = self.filters(), conv.bias, conv.stride, conv.padding, 1, conv.groups
+        rest: Any = self.filters(), conv.bias, conv.stride, conv.padding, 1, conv.groups
         if min(x.shape[2:]) >= conv.kernel_size[0]:
             return functional.conv2d(x, *rest)
         # In bfloat16, oneDNN's gradients for a map smaller than the kernel can hold uninitialised memory.

@@ -9,6 +9,8 @@ import msgspec
 from lowhawk.errors import LowhawkError
 
 DEFAULT_MINUTES = 25.0
+POOR_FIGURE = 0.2
+"""An IoU or AP50 under this says that the budget was too small."""
 
 
 class Budget(msgspec.Struct, frozen=True):

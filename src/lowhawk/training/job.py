@@ -20,7 +20,7 @@ from lowhawk.progress import Progress
 from lowhawk.runtime.architecture import Anchored, Dense, FindZoom
 from lowhawk.runtime.model_file import ModelCard, ModelFile, TrainingRecord
 from lowhawk.skips import Skips
-from lowhawk.training.budget import DEFAULT_MINUTES, Budget, Position
+from lowhawk.training.budget import DEFAULT_MINUTES, POOR_FIGURE, Budget, Position
 from lowhawk.training.loading import Split
 from lowhawk.training.planning import first_weights
 
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from lowhawk.training.learner import Learner
 
 DEFAULT_VALIDATION = 0.1
-FEW_STEPS, POOR_FIGURE = 100, 0.2
+FEW_STEPS = 100
 _NEAR_ENOUGH = 0.75
 _EXPORT_SECONDS, _EXPORT_SECONDS_PER_MAC = 5.0, 4e-11
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from lowhawk.pages.table import Table, amount
-from lowhawk.training.job import POOR_FIGURE
+from lowhawk.training.budget import POOR_FIGURE
 from lowhawk.tuning.limits import Measurement
 
 if TYPE_CHECKING:
