@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from lowhawk.runtime.onnx_schema import ELEMENTS, Model
+from lowhawk.runtime.onnx_schema import ELEMENTS, Model, keep_only
 
 _FLOAT, _HALF = 1, 10
 
@@ -42,9 +42,7 @@ def in_float(network: bytes) -> bytes:
         if tensor.data_type == _HALF:
             tensor.raw_data, tensor.data_type = value(name).astype("<f4").tobytes(), _FLOAT
     used = {name for node in graph.node if node.name not in spent for name in node.input}
-    for items, is_dropped in ((graph.node, spent.__contains__), (graph.initializer, lambda name: name not in used)):
-        for index in reversed(range(len(items))):
-            if is_dropped(items[index].name):
-                del items[index]
+    keep_only(graph.node, lambda name: name not in spent)
+    keep_only(graph.initializer, used.__contains__)
     converted: bytes = model.SerializeToString()
     return converted

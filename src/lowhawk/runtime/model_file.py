@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from lowhawk.errors import LowhawkError
 from lowhawk.files import PathLike, read_bytes
 from lowhawk.runtime.architecture import Design
-from lowhawk.runtime.onnx_schema import Model
+from lowhawk.runtime.onnx_schema import Model, keep_only
 
 FORMAT_VERSION = 3
 MAX_FILE_MB = 1000
@@ -106,9 +106,7 @@ class ModelFile:
         model, prefix = Model.FromString(self.content), f"{name}/".encode()
         del model.metadata_props[:], model.training_info[:]
         for items in (model.graph.node, model.graph.initializer, model.graph.input, model.graph.output):
-            for index in reversed(range(len(items))):
-                if not items[index].name.startswith(prefix):
-                    del items[index]
+            keep_only(items, lambda name: name.startswith(prefix))
         network: bytes = model.SerializeToString()
         return network
 

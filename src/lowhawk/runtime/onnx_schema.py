@@ -6,6 +6,7 @@ run. Protobuf carries the fields that are not listed here through parsing and wr
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -56,6 +57,13 @@ def _model_class() -> Any:
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("Model"))
+
+
+def keep_only(items: Any, is_kept: Callable[[bytes], bool]) -> None:
+    """Delete from a repeated field those whose names aren't kept."""
+    for index in reversed(range(len(items))):
+        if not is_kept(items[index].name):
+            del items[index]
 
 
 Model = _model_class()

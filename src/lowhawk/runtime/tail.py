@@ -9,7 +9,7 @@ import numpy as np
 
 from lowhawk.errors import LowhawkError
 from lowhawk.runtime.backends import Array, Runner, blank_input, check_backend, installed_backends
-from lowhawk.runtime.onnx_schema import ELEMENTS, Model
+from lowhawk.runtime.onnx_schema import ELEMENTS, Model, keep_only
 from lowhawk.runtime.opening import Opened
 
 
@@ -74,7 +74,5 @@ def _cut(graph: Any, layers: int) -> tuple[set[bytes], set[bytes]]:
 
 def _keep(graph: Any, names: set[bytes]) -> None:
     read = {name for node in graph.node if node.name in names for name in node.input}
-    for items, kept in ((graph.node, names), (graph.initializer, read)):
-        for index in reversed(range(len(items))):
-            if items[index].name not in kept:
-                del items[index]
+    keep_only(graph.node, names.__contains__)
+    keep_only(graph.initializer, read.__contains__)

@@ -71,13 +71,12 @@ class Ladder:
         self._budget, self._folder = budget, folder
         self._end = started + 60 * (budget.minutes or math.inf)
         self._share = 60 * (budget.minutes or 0) * _SHARE
-        self._has_bits = True
         self.candidates: list[Candidate] = []
         self.models: list[ModelFile] = []
 
     def climb(self, model: ModelFile, methods: Collection[str], bits: Bits) -> None:
-        self._methods, self._has_bits = methods, not bits
-        given, self._has_bits = self._add(None, "as given", model), True
+        self._methods, self._bits = methods, bits
+        given = self._add(None, "as given", model)
         if not (first := self._narrowed(given, bits) if bits else self._quantised(given)):
             return
         path = self._descend(first) if self._limits or self._max_loss is not None else [first]
@@ -225,7 +224,7 @@ class Ladder:
             measured=figures,
             loss=loss,
             speedup=self._gauge.speedup(model, self.models[0], self._workshop.validation_clips) if parent else 1.0,
-            meets=is_within and self._has_bits,
+            meets=is_within and (parent is not None or not self._bits),  # Every other one has the bits.
         )
         self.candidates.append(candidate)
         self.models.append(model)
