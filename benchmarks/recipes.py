@@ -3,7 +3,7 @@
     python benchmarks/recipes.py table       # every recipe with the same time, 30 minutes
     python benchmarks/recipes.py ablation    # mining, focal loss and the pyramid, 10 minutes
     python benchmarks/recipes.py compress    # ict-cas made faster, 16 minutes
-    python benchmarks/recipes.py search      # a design that is faster than aerial, 21 minutes
+    python benchmarks/recipes.py search      # a design that is faster than aerial, 25 minutes
 
 Models are kept in --out, and one that is there already is only scored. All are scored on the frames whose number
 ends in 0 or 5, which none of them sees before that.
@@ -86,19 +86,17 @@ class Bench:
         self.compare(given, out)
 
     def search(self) -> None:
-        """On decoded frames, as the 2022 contest clocks it. From files, decoding leaves aerial little to gain."""
+        """The limit is a little over aerial's rate, as decoding the files leaves it no more to gain."""
         default, out = self.trained("default", "aerial", minutes=8), self.args.out / "searched.onnx"
-        clock = {"rules": "dac2022-fpga", "xml": self.args.out / "results.xml"}
         if not out.exists():
-            limit = round(1.12 * speeds({"default": default}, self.test, **clock)["default"], -1)
-            settings = {"minutes": self.args.minutes or 11, "trials": 8, "test": self.test, "rules": clock["rules"]}
+            limit = round(1.07 * speeds({"default": default}, self.test, rounds=15)["default"], -1)
+            settings = {"minutes": self.args.minutes or 15, "trials": 8, "test": self.test}
             summary = lowhawk.search(self.training, out, min_fps=limit, **settings, resume=True, progress=self.progress)
             print_tables("", search_tables(summary), *search_lines(summary))
-        self.compare(default, out, **clock)
-        self.compare(default, out)
+        self.compare(default, out, rounds=15)
 
-    def compare(self, before: Path, after: Path, **clock: object) -> None:
-        fps = speeds({"before": before, "after": after}, self.test, **clock)
+    def compare(self, before: Path, after: Path, rounds: int = 5) -> None:
+        fps = speeds({"before": before, "after": after}, self.test, rounds)
         scores = self.ious(before), self.ious(after)
         change = scores[1] - scores[0]
         print(

@@ -41,7 +41,7 @@ _EXPLORING, _LAST_CHANCE = 0.55, 0.85
 """The share of the time for candidates, and the share if none has met the limits yet."""
 _CANDIDATE_SHARE, _SHORTEST_MINUTES = 1 / 45, 0.25
 _HOPELESS = 60
-_FINAL_STEPS, _CLOSING_SHARE, _MARGIN = 4, 0.03, 0.98
+_FINAL_STEPS, _CLOSING_SHARE, _MARGIN = 4, 0.03, 0.95
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -230,7 +230,7 @@ def _run(trials: Trials, budget: Budget, most: int | None) -> list[Trial]:
         else:
             trials.try_one(each)
     (number, minutes), tried = study.recall("final"), study.trials()
-    # One that only just met a limit might, by chance, miss it when it is measured again.
+    # One that only just met a limit may owe that to a fast spell, and `bench` reads about 3% lower on a short set.
     safe = [own for own in tried if own.measured and trials.limits.excess(own.measured) < _MARGIN]
     best = _best(safe) or _best(tried)
     assert best
