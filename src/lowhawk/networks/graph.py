@@ -89,7 +89,7 @@ class _Builder:
         strides = [layer.stride] * 2
         if layer.source != INPUT:
             source = self.values[layer.source]
-        elif layer.kernel == layer.stride and layer.padding == 0 and layer.groups == 1:
+        elif layer.is_patch:
             # Runtimes are slow on 3 channels. A patch's row of pixels is contiguous, so read it as channels.
             source, strides = self._picture(layer.stride), [layer.stride, 1]
             filters = filters.transpose(0, 3, 1, 2).reshape(layer.channels, -1, layer.kernel, 1)

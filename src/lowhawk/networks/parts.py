@@ -28,6 +28,7 @@ from lowhawk.runtime.architecture import (
 
 BACKBONES = {
     "aerial": "patch 16, down 32, conv 32, down 64, conv 64, down 64, conv 64, conv 64",
+    "aerial-fpga": "patch 24, down 32, conv 32, down 48, conv 48, down 96, conv 96",
     "many": "patch 16, conv 16, down 64, conv 64, down 64, conv 64, down 64, conv 64, conv 64",
     "tiny-yolo": "conv 16, pool, conv 32, pool, conv 64, pool, conv 128, pool, conv 256, pool, "
     "conv 512, conv 1024, conv 512",
@@ -212,6 +213,12 @@ def _anchored(body: Body, maps: Sequence[str], coding: Any, count: int) -> Desig
     return Anchored(body.network(*heads, Flatten("guesses", names[0], tuple(names[1:]))), coding, anchors)
 
 
+def _cell(body: Body, maps: Sequence[str]) -> Design:
+    """A finder that stands alone. With this one anchor, SSD's coding is `views.cell_box`."""
+    layers = head_layer(_finest(body, maps), 5), Prior("prior", "head"), Flatten("guesses", "prior")
+    return Anchored(body.network(*layers), "ssd", (((2.0 * body.stride,) * 2,),))
+
+
 def _finest(body: Body, maps: Sequence[str]) -> str:
     if maps[1:]:
         raise LowhawkError("This head reads one map, and the neck gives several. Change either.")
@@ -245,6 +252,7 @@ def _many(body: Body, maps: Sequence[str]) -> Design:
 
 HEADS: dict[str, Callable[[Body, Sequence[str], int, float], Design]] = {
     "zoom": lambda body, maps, anchors, width: _zoom(body, maps, width),
+    "cell": lambda body, maps, anchors, width: _cell(body, maps),
     "many": lambda body, maps, anchors, width: _many(body, maps),
     "yolo": lambda body, maps, anchors, width: _anchored(body, maps, "yolo", anchors),
     "ssd": lambda body, maps, anchors, width: _anchored(body, maps, "ssd", anchors),

@@ -99,11 +99,13 @@ class OneTargetRecipe(_Recipe, frozen=True, kw_only=True):
         batch: Views in a step.
         view_share: A view's sides, as a share of the network's. Small views hold more target for their cost.
         box_scale: What the box's loss counts for, beside that of the scores.
+        prior_weight: What the targets' usual place in the frame counts for in the logit, with a zoom or cell head.
     """
 
     batch: Annotated[int, Meta(ge=4, le=1024)] = 32
     view_share: Annotated[float, Meta(ge=0.2, le=1)] = 0.62
     box_scale: Weight = 2.0
+    prior_weight: Weight = 1.25
 
     def shape_for(self, aspect: float) -> tuple[int, int]:
         """An input of about the same area, for frames of `aspect` (width / height)."""
@@ -117,21 +119,20 @@ class FindZoomRecipe(OneTargetRecipe, frozen=True, kw_only=True):
     Attributes:
         crops: Windows around targets that the zoom network gets in a step.
         decoys: Windows that it gets around the finder's best mistakes.
-        prior_weight: What the targets' usual place in the frame counts for in the finder's logit.
     """
 
     design: FindZoom
     crops: Annotated[int, Meta(ge=1, le=4096)] = 96
     decoys: Annotated[int, Meta(ge=0, le=1024)] = 32
-    prior_weight: Weight = 1.25
 
 
 class AnchoredRecipe(OneTargetRecipe, frozen=True, kw_only=True):
-    """With a YOLO or SSD head.
+    """With a YOLO, SSD or cell head.
 
     Attributes:
         clustering: The anchors are set from the labels' sizes.
-        score_loss: Cross-entropy on every guess, the focal form of it, or SSD's on the worst three for each right one.
+        score_loss: Cross-entropy on every guess, the focal form of it, SSD's on the worst three for each right one,
+            or a softmax in which each target competes with its view's background.
         box_loss: Generalised IoU, or smooth L1 on the centre and the logarithms of the sides.
     """
 
@@ -140,7 +141,7 @@ class AnchoredRecipe(OneTargetRecipe, frozen=True, kw_only=True):
     view_share: Annotated[float, Meta(ge=0.2, le=1)] = 0.5
     box_scale: Weight = 5.0
     clustering: bool = True
-    score_loss: Literal["cross-entropy", "focal", "hard-negatives"] = "cross-entropy"
+    score_loss: Literal["cross-entropy", "focal", "hard-negatives", "softmax"] = "cross-entropy"
     box_loss: Literal["offsets", "giou"] = "offsets"
 
 

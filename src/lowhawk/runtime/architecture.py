@@ -53,6 +53,11 @@ class Conv(_Layer, frozen=True, tag="conv"):
         return (self.source, self.plus) if self.plus else (self.source,)
 
     @property
+    def is_patch(self) -> bool:
+        """It cuts the picture into squares that don't overlap."""
+        return (self.source, self.stride, self.padding, self.groups) == (INPUT, self.kernel, 0, 1)
+
+    @property
     def is_coarse(self) -> bool:
         """Its rounding is part of what it computes, so it has to train with it."""
         return (self.weight_bits or 7) < 7 or (self.output_bits or 8) < 8

@@ -1,4 +1,4 @@
-"""The YOLO and SSD heads in training."""
+"""The YOLO, SSD and cell heads in training."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from lowhawk.training.one_target import Batch, OneTargetLearner
 _MATCHED = 8
 _NEGATIVES_FOR_EACH = 3
 _LARGEST_CODE = 8.0
+_LEVEL_WEIGHT = 0.2
 
 
 class AnchoredLearner(OneTargetLearner):
@@ -38,8 +39,9 @@ class AnchoredLearner(OneTargetLearner):
             self._recipe = replace(self._recipe, design=replace(design, anchors=anchors))
 
     def _set_heads(self) -> None:
-        for name in self._recipe.design.network.layers[-1].sources:
-            self.modules["anchored"].get_parameter(f"parts.{name}.conv.bias").view(5, -1)[0] = losses.FIRST_LOGIT
+        self._set_prior(module := self.modules["anchored"])
+        for head in (conv for conv in module.network.convs if not conv.ceiling):
+            module.get_parameter(f"parts.{head.name}.conv.bias").view(5, -1)[0] = losses.FIRST_LOGIT
 
     def _learn(self, rng: Generator, settings: Augmentation, is_gentle: bool, progress: float) -> float:
         def half(module: NetworkModule, rng: Generator) -> tuple[Tensor, tuple[Batch, Tensor]]:
@@ -73,10 +75,12 @@ class AnchoredLearner(OneTargetLearner):
         iou, fit = losses.overlaps(found, truth[:, None])
         misfit = 1 - fit if recipe.box_loss == "giou" else _offset_error(found, truth[:, None])
         shape = (misfit * merit / merit.sum(1, keepdim=True)).sum()
-        wanted = torch.zeros_like(logits).flatten()
-        scores = merit * (0.3 + 0.7 * iou.detach())
-        wanted.scatter_reduce_(0, (owners[:, None] * logits.shape[1] + places).flatten(), scores.flatten(), "amax")
-        score = _score_error(logits, wanted.view(logits.shape), recipe.score_loss)
+        if recipe.score_loss == "softmax":
+            score = _rivalry_error(logits, owners, places, merit, iou.detach())
+        else:
+            wanted, scores = torch.zeros_like(logits).flatten(), merit * (0.3 + 0.7 * iou.detach())
+            wanted.scatter_reduce_(0, (owners[:, None] * logits.shape[1] + places).flatten(), scores.flatten(), "amax")
+            score = _score_error(logits, wanted.view(logits.shape), recipe.score_loss)
         best = boxes_at(torch.arange(len(values), device=self._device), logits.argmax(1, keepdim=True))
         return (score + recipe.box_scale * shape) / len(truth), best[:, 0].detach()
 
@@ -96,6 +100,19 @@ def _offset_error(found: Tensor, truth: Tensor) -> Tensor:
     shift = (found[..., :2] + found[..., 2:] - truth[..., :2] - truth[..., 2:]) / (2 * true_sides)
     errors = torch.cat((shift, ((sides + 1) / true_sides).log() / 2), -1)
     return functional.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none", beta=0.1).sum(-1)
+
+
+def _rivalry_error(logits: Tensor, owners: Tensor, places: Tensor, merit: Tensor, iou: Tensor) -> Tensor:
+    """Each target's guesses should beat its view's background, the more so where their boxes are good.
+
+    A softmax leaves the logits' level free. A second term sets it, so that the best guess's score tells its IoU.
+    """
+    background = logits.index_put((owners[:, None], places), logits.new_tensor(losses.SHUT_OUT)).logsumexp(1)
+    own, wanted = logits[owners[:, None], places], merit * (0.1 + iou) ** 2
+    chances = torch.cat((own, background[owners, None]), 1).log_softmax(1)[:, :-1]
+    best, at = own.max(1, keepdim=True)
+    level = functional.binary_cross_entropy_with_logits(best, iou.gather(1, at), reduction="sum")
+    return _LEVEL_WEIGHT * level - (wanted / wanted.sum(1, keepdim=True) * chances).sum()
 
 
 def _score_error(logits: Tensor, wanted: Tensor, kind: str) -> Tensor:

@@ -18,7 +18,6 @@ from lowhawk.training import losses
 from lowhawk.training.augment import View
 from lowhawk.training.crops import draw_crops
 from lowhawk.training.one_target import Batch, OneTargetLearner
-from lowhawk.training.prior import position_prior
 
 
 class FindZoomLearner(OneTargetLearner):
@@ -28,8 +27,7 @@ class FindZoomLearner(OneTargetLearner):
     _zoom_step: Future[float] | None = None
 
     def _set_heads(self) -> None:
-        prior = self._recipe.prior_weight * position_prior(self._usual, self._recipe.design.finder)
-        self.modules["finder"].stored_map("prior")[0] = self._floats(prior)
+        self._set_prior(self.modules["finder"])
         self.modules["zoom"].get_parameter("parts.head.conv.bias")[1:5] = self._floats(np.array([-0.5, -0.5, 0.5, 0.5]))
 
     def _learn(self, rng: Generator, settings: Augmentation, is_gentle: bool, progress: float) -> float:

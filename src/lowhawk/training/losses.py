@@ -11,7 +11,7 @@ from lowhawk.runtime import views
 FIRST_LOGIT = -4.6
 """A score of 1%. From even odds, the background would swamp the first steps."""
 _TINY = 1e-6
-_SHUT_OUT = -1e4
+SHUT_OUT = -1e4
 _BOX_CELLS = 9
 _NEAR_CELLS = 12
 
@@ -62,13 +62,13 @@ def finder_loss(maps: Tensor, boxes: Tensor, owners: Tensor, stride: float, box_
     anyones = maps.new_zeros(batch, rows * columns).index_add_(0, owners, covered)
     others = (anyones[owners] > 0) & (covered == 0) & (wanted < 1e-3)
     logits = maps[:, 0].flatten(1)
-    chances = logits[owners].masked_fill(others, _SHUT_OUT).log_softmax(1)
+    chances = logits[owners].masked_fill(others, SHUT_OUT).log_softmax(1)
     place = -(wanted * chances.masked_fill(others, 0)).sum(1).mean()
 
     weights, cells = wanted.topk(min(_BOX_CELLS, rows * columns))
     _, fit = overlaps(boxes_at(maps, owners, cells, stride), boxes[:, None])
     shape = ((1 - fit) * weights / weights.sum(1, keepdim=True)).sum(1).mean()
-    return place + box_scale * shape, logits.detach().masked_fill(anyones > 0, _SHUT_OUT)
+    return place + box_scale * shape, logits.detach().masked_fill(anyones > 0, SHUT_OUT)
 
 
 def zoom_loss(values: Tensor, truth: Tensor, is_target: Tensor) -> Tensor:

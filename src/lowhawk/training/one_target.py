@@ -10,10 +10,13 @@ from numpy.random import Generator
 from torch import Tensor
 
 from lowhawk.boxes import paired_iou
+from lowhawk.networks.modules import NetworkModule
 from lowhawk.networks.recipes import AnchoredRecipe, Augmentation, FindZoomRecipe, whole_cells
 from lowhawk.runtime import views
+from lowhawk.runtime.architecture import Prior
 from lowhawk.training.augment import View, random_view
 from lowhawk.training.learner import Learner
+from lowhawk.training.prior import position_prior
 from lowhawk.workers import ordered_map, usable_cores
 
 _CUTOUTS = 1000
@@ -37,6 +40,11 @@ class OneTargetLearner(Learner):
         self._usual = [self._examples[index] for index in drawn]
         found = ordered_map(lambda example: example.cutout, self._usual, usable_cores())
         self._cutouts = [cutout for cutout in found if cutout]
+
+    def _set_prior(self, module: NetworkModule) -> None:
+        for name in (own.name for own in module.network.layers if isinstance(own, Prior)):
+            prior = self._recipe.prior_weight * position_prior(self._usual, module.network, name)
+            module.stored_map(name)[0] = self._floats(prior)
 
     def _batch(self, count: int, rng: Generator, settings: Augmentation, is_whole: bool, progress: float) -> Batch:
         """Whole frames come in smaller batches, so that a step costs about the same."""

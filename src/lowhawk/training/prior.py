@@ -15,15 +15,15 @@ _BLUR = 0.05
 _FLOOR = 0.05
 
 
-def position_prior(examples: Sequence[Example], finder: Network) -> Floats:
-    """The log density of target centres over the finder's (rows, columns) cells, with a peak of 0.
+def position_prior(examples: Sequence[Example], finder: Network, layer: str) -> Floats:
+    """The log density of target centres over the (rows, columns) cells of `layer`, with a peak of 0.
 
     Training views put targets anywhere, so the finder learns looks alone, and adding this to its
     logits is Bayes' rule. A drone that follows its target keeps it near the middle, which often
     tells it from a look-alike. The floor lets a clear target win anywhere in the frame.
     """
     centres = np.array([_centre(example, finder) for example in examples])
-    _, rows, columns = finder.output
+    _, rows, columns = finder.shapes()[layer]
     across, down = (
         np.exp(-0.5 * (((np.arange(cells) + 0.5) / cells - centres[:, axis, None]) / _BLUR) ** 2)
         for axis, cells in enumerate((columns, rows))
