@@ -1,27 +1,22 @@
-"""One frame through the detector of many objects."""
+"""From the output of the detector of many objects to its boxes."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
 from lowhawk.boxes import Boxes
-from lowhawk.media.pictures import Pixels, resize
 from lowhawk.runtime import views
 from lowhawk.runtime.architecture import Dense
-from lowhawk.runtime.backends import Runner
+from lowhawk.runtime.backends import Array
 from lowhawk.runtime.fitting import Canvas
-from lowhawk.runtime.suppress import best_rows, suppress
+from lowhawk.runtime.suppress import LOWEST_SCORE, best_rows, suppress
 
 
-class DensePipeline:
-    """Turns RGB frames into boxes. It owns its runner's buffers, so each thread needs its own."""
-
-    def __init__(self, design: Dense, runners: Mapping[str, Runner]) -> None:
-        self._design, self._run = design, runners["dense"]
-        self._canvas = Canvas(design.network.width, design.network.height)
+class DenseDecoder:
+    def __init__(self, design: Dense) -> None:
+        self._design = design
         cells = np.array(views.dense_cells(*design.network.output[1:], design.split))
         self._cells = cells.reshape(2, design.split**2, -1).transpose(0, 2, 1).reshape(2, -1)  # In the output's order.
         self._stride, self._parts = design.stride, design.split**2
@@ -29,10 +24,9 @@ class DensePipeline:
         self._box_offsets = self._parts * np.arange(4)[:, None]
         self._is_logit = np.tile(np.arange(self._values).repeat(self._parts) >= 4, cells.shape[1] // self._parts)
 
-    def __call__(self, frame: Pixels, min_score: float) -> Boxes:
-        place = self._canvas.place_for(frame)
-        resize(frame, place.shape[1], len(place), place)
-        output, sharpness = self._run(self._canvas.batch)[0].ravel(), self._design.sharpness
+    def __call__(self, output: Array, canvas: Canvas, min_score: float) -> Boxes:
+        output, sharpness = output.ravel(), self._design.sharpness
+        min_score = max(min_score, LOWEST_SCORE)
         least = math.log(min_score / (1 - min_score)) / sharpness if min_score < 1 else math.inf
         if not len(found := best_rows(np.flatnonzero((output >= least) & self._is_logit), output)):
             return Boxes()
@@ -42,4 +36,4 @@ class DensePipeline:
         values = np.minimum(output[found - value * self._parts + self._box_offsets], views.LARGEST_VALUE)
         corners = np.array(views.cell_box(columns, rows, self._stride, *values)).T
         scores = 1 / (1 + np.exp(-sharpness * output[found].astype(np.float64)))
-        return suppress(self._canvas.to_frame(corners), scores, value - 4, self._design.overlap)
+        return suppress(canvas.to_frame(corners), scores, value - 4, self._design.overlap)

@@ -30,7 +30,7 @@ from lowhawk.runtime.model_file import ModelFile
 from lowhawk.runtime.opening import Opened, open_model
 from lowhawk.runtime.pipelines import Pipeline, own_pipeline
 from lowhawk.runtime.streaming import OnFrame, Result, Stream
-from lowhawk.runtime.suppress import LOWEST_SCORE
+from lowhawk.runtime.suppress import LOWEST_SCORE, check_min_score
 from lowhawk.runtime.tiles import tile_size, tiled
 from lowhawk.runtime.views import WORKING_SCALE
 from lowhawk.workers import usable_cores
@@ -87,8 +87,7 @@ class Detector:
     ) -> None:
         if threads is not None and threads < 1:
             raise LowhawkError(f"threads is {threads}. Give 1 or more.")
-        if min_score is not None and not 0 <= min_score <= 1:
-            raise LowhawkError(f"min-score is {min_score}. Give a number from 0 to 1.")
+        check_min_score(min_score)
         opened = open_model(model, progress)
         if opened.card and (family or names):
             raise LowhawkError(

@@ -79,7 +79,7 @@ class FindZoomPipeline:
                 break
             log_w, log_h = min(log_w, _LARGEST_LOG_SIZE), min(log_h, _LARGEST_LOG_SIZE)
             x1, y1, x2, y2 = views.cell_box(column, row, stride, dx, dy, log_w, log_h)
-            places.append((logit, inside(working, (x1 - left, y1 - top, x2 - left, y2 - top))))
+            places.append((logit, inside(working.shape, (x1 - left, y1 - top, x2 - left, y2 - top))))
             # Cells under this box would only propose it again.
             across, down = max(1, int((x2 - x1) / 2 / stride)), max(1, int((y2 - y1) / 2 / stride))
             logits[max(0, row - down) : row + down + 1, max(0, column - across) : column + across + 1] = -math.inf
@@ -90,7 +90,7 @@ class FindZoomPipeline:
         window = views.zoom_window(*guess)
         views.sample(working, views.window_transform(window, self.design.zoom), self._window[0])
         logit, *corners = self._zoom(self._window)[0].ravel().tolist()
-        return logit, inside(working, views.window_box(window, *corners))
+        return logit, inside(working.shape, views.window_box(window, *corners))
 
     def settle(self, working: Pixels, guess: Corners, logit: float, box: Corners) -> tuple[float, Corners]:
         """Look again if the last look moved the box far from `guess`."""
@@ -101,9 +101,9 @@ def sigmoid(logit: float) -> float:
     return 0.5 + 0.5 * math.tanh(logit / 2)
 
 
-def inside(frame: Pixels, box: Corners) -> Corners:
+def inside(frame_shape: tuple[int, ...], box: Corners) -> Corners:
     """The box cut to the frame, and at least a pixel on each side."""
-    height, width = frame.shape[:2]
+    height, width = frame_shape[:2]
     x1, y1 = min(max(box[0], 0.0), width - 1.0), min(max(box[1], 0.0), height - 1.0)
     return x1, y1, min(max(box[2], x1 + 1), width), min(max(box[3], y1 + 1), height)
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from lowhawk.boxes import Floats
-from lowhawk.media.pictures import Pixels
+from lowhawk.media.pictures import Pixels, resize
 from lowhawk.runtime.backends import Array
 from lowhawk.runtime.views import GREY
 
@@ -37,22 +37,32 @@ class Placement(NamedTuple):
 
 
 class Canvas:
-    """The input that frames are drawn into. Its margins are painted only when the frames' size changes."""
+    """The input that frames are drawn into. Its margins are painted only when the frames' size changes.
+
+    Attributes:
+        frame_shape: The last frame's height and width.
+    """
 
     def __init__(self, width: int, height: int, fit: Fit = "centred", padding: int = GREY) -> None:
         self.batch = np.empty((1, height, width, 3), np.uint8)
-        self._fit, self._padding, self._shape = fit, padding, (0, 0)
+        self._fit, self._padding, self.frame_shape = fit, padding, (0, 0)
 
     def place_for(self, frame: Pixels) -> Pixels:
         """The part of the input that this frame is to be scaled into."""
-        if frame.shape[:2] != self._shape:
-            self._shape = frame.shape[:2]
+        if frame.shape[:2] != self.frame_shape:
+            self.frame_shape = frame.shape[:2]
             self.batch.fill(self._padding)
             left, top, width, height, *sides = Placement.of(frame, *self.batch.shape[2:0:-1], self._fit)
             self._place = self.batch[0, top : top + height, left : left + width]
             self._corner, self._limits = np.array((left, top) * 2, float), np.array(sides * 2, float)
             self._scales = self._limits / ((width, height) * 2)
         return self._place
+
+    def draw(self, frame: Pixels) -> Pixels:
+        """The input, with this frame in it."""
+        place = self.place_for(frame)
+        resize(frame, place.shape[1], len(place), place)
+        return self.batch
 
     def to_frame(self, xyxy: Array) -> Floats:
         """(n, 4) corners in the input, as corners inside the last frame."""
