@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from lowhawk.errors import LimitError, LowhawkError
     from lowhawk.evaluation.arrays import average_precision
     from lowhawk.evaluation.evaluate import evaluate
+    from lowhawk.fpga.driver import Accelerator
+    from lowhawk.fpga.job import build_accelerator, verify_accelerator
     from lowhawk.measure.bench import bench
     from lowhawk.measure.record import read_run
     from lowhawk.networks.listing import recipes
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Accelerator",
     "Adapter",
     "Boxes",
     "Contest",
@@ -52,6 +55,7 @@ __all__ = [
     "Tracker",
     "average_precision",
     "bench",
+    "build_accelerator",
     "check_entry",
     "compress",
     "convert",
@@ -69,11 +73,13 @@ __all__ = [
     "search",
     "split",
     "train",
+    "verify_accelerator",
     "watch",
 ]
 
 # Each name is imported on first use, so that a command pays only for the libraries that it needs.
 _HOMES = {
+    "Accelerator": "fpga.driver",
     "Adapter": "runtime.foreign.adapter",
     "Boxes": "boxes",
     "Contest": "contest.host",
@@ -87,6 +93,7 @@ _HOMES = {
     "Tracker": "tracking.tracker",
     "average_precision": "evaluation.arrays",
     "bench": "measure.bench",
+    "build_accelerator": "fpga.job",
     "check_entry": "contest.check",
     "compress": "tuning.compress",
     "convert": "data.convert",
@@ -104,6 +111,7 @@ _HOMES = {
     "search": "tuning.search",
     "split": "analysis.split",
     "train": "training.run",
+    "verify_accelerator": "fpga.job",
     "watch": "people.watch",
 }
 

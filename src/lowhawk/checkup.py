@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from lowhawk.contest.sandbox import sandbox_trouble
 from lowhawk.energy.choice import AUTO, Finding, choose, survey
 from lowhawk.errors import missing_extras
+from lowhawk.fpga.tools import tool_versions
 from lowhawk.measure.machine import Machine, this_machine
 from lowhawk.runtime.backends import BACKENDS, installed_backends
 
@@ -22,6 +23,7 @@ class Checkup:
         extras: For each, the packages that it still lacks.
         meter: The sensor that `bench` would use. If there is none, `meter_reason` says why.
         sandbox_reason: Why a contest can't run programs here, or None if it can.
+        fpga_tools: The versions of Verilator and Yosys, as for `backends`.
     """
 
     machine: Machine
@@ -31,17 +33,20 @@ class Checkup:
     meter: str | None
     meter_reason: str | None
     sandbox_reason: str | None
+    fpga_tools: Mapping[str, str | None]
 
 
 def doctor() -> Checkup:
-    """List the back ends, extras, energy sensors and sandbox here, with the remedy for each that can't be used."""
+    """List the back ends, extras, sensors, sandbox and FPGA tools here, with the remedy for each that is amiss."""
     sensors, reason = choose(AUTO, with_gpu=False)
     backends = {
         name: _version(own.package) if name in installed_backends(own.format) else None
         for name, own in BACKENDS.items()
     }
     meter = sensors[0].info.name if sensors else None
-    return Checkup(this_machine(), backends, missing_extras(), survey(), meter, reason, sandbox_trouble())
+    return Checkup(
+        this_machine(), backends, missing_extras(), survey(), meter, reason, sandbox_trouble(), tool_versions()
+    )
 
 
 def _version(package: str) -> str:

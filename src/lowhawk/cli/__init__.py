@@ -21,6 +21,7 @@ from lowhawk.cli.detect import detect
 from lowhawk.cli.distill import distill
 from lowhawk.cli.doctor import doctor
 from lowhawk.cli.evaluate import evaluate
+from lowhawk.cli.fpga import fpga
 from lowhawk.cli.output import INTERRUPTED, REFUSED, tell
 from lowhawk.cli.rank import rank
 from lowhawk.cli.recipes import recipes
@@ -37,6 +38,7 @@ app = click.Group(
         distill,
         compress,
         search,
+        fpga,
         detect,
         watch,
         events,

@@ -5,12 +5,13 @@ from click import command
 import lowhawk
 from lowhawk.cli import options
 from lowhawk.cli.output import finish
+from lowhawk.fpga.tools import INSTALL
 
 
 @command()
 @options.as_json
 def doctor(as_json: bool) -> None:
-    """List the back ends and energy sensors on this machine."""
+    """List the back ends, energy sensors and FPGA tools on this machine."""
     found = lowhawk.doctor()
     machine = found.machine
     rows = {
@@ -27,4 +28,5 @@ def doctor(as_json: bool) -> None:
         )
     rows["bench's meter"] = found.meter or f"none. {found.meter_reason}"
     rows["Contest sandbox"] = found.sandbox_reason or "works"
+    rows |= {f"FPGA tool {name}": own or f"not installed: use {INSTALL}" for name, own in found.fpga_tools.items()}
     finish(found, as_json, rows)

@@ -1,0 +1,1 @@
+"""From a trained detector to a verified accelerator. See docs/fpga.md."""
