@@ -3,6 +3,7 @@
     python benchmarks/accuracy.py held-out --out src/lowhawk/models/aerial.onnx    # the bundled model
     python benchmarks/accuracy.py a --out build/a.onnx                             # whole scenes kept out
     python benchmarks/accuracy.py b --out build/b.onnx
+    python benchmarks/accuracy.py held-out --recipe aerial-fpga --out src/lowhawk/models/aerial-fpga.onnx
 
 A model that is there already is only scored, and an interrupted training is resumed.
 """
@@ -20,7 +21,7 @@ import lowhawk
 from lowhawk.cli.progress import ConsoleProgress
 from lowhawk.networks.packing import pack
 
-STEPS = 11_000
+STEPS = {"aerial": 11_000, "aerial-fpga": 14_000}
 VALIDATION = 0.03
 CREDITS = (
     "DAC-SDC frames: DJI, for the DAC System Design Contest (Xu et al.); partly UAV123 footage. No terms stated.",
@@ -38,16 +39,22 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("test", choices=("held-out", "a", "b"), help="the frames to keep out")
     options.add_argument("--out", type=Path, required=True)
+    options.add_argument("--recipe", choices=STEPS, default="aerial")
     options.add_argument("--dac-minutes", type=float, help="train with default settings on the contest frames alone")
     args = options.parse_args()
     with tempfile.TemporaryDirectory() as scratch, ConsoleProgress() as progress:
         is_test = is_held_out if args.test == "held-out" else in_fold(args.shared, args.test)
         training, test = split_dac(args.shared, is_test, Path(scratch))
-        data, settings = [training, args.shared / "data" / "uav123"], {"steps": STEPS, "validation": VALIDATION}
+        data, settings = (
+            [training, args.shared / "data" / "uav123"],
+            {"steps": STEPS[args.recipe], "validation": VALIDATION},
+        )
         if args.dac_minutes:
             data, settings = [training], {"minutes": args.dac_minutes}
         if not args.out.exists():
-            lowhawk.train(data, args.out, **settings, credits=CREDITS, resume=True, progress=progress)
+            lowhawk.train(
+                data, args.out, recipe=args.recipe, **settings, credits=CREDITS, resume=True, progress=progress
+            )
         run = lowhawk.bench(args.out, test)
         integer, exact = ious(lowhawk.Detector(args.out), test), ious(float_twin(args.out), test)
     if run.trained_frames:

@@ -8,8 +8,8 @@ from dataclasses import astuple, dataclass
 from lowhawk.errors import check_choice
 
 LUT_SHARE = 0.8
-"""The rest is for the DMA and the interconnect, and lets the router finish."""
-_DMA_BRAM = 4
+"""The rest is for the DMAs and the interconnect, and lets the router finish."""
+_DMA_BRAM = 6
 
 
 @dataclass(frozen=True, slots=True)

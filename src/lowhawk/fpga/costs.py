@@ -6,9 +6,9 @@ import math
 
 from lowhawk.fpga.boards import Resources
 
-SHELL = Resources(lut=450, ff=700, bram36=0.5)
+SHELL = Resources(lut=350, ff=600, bram36=0.5)
 _BRAM18_SHAPES = (16384, 1), (8192, 2), (4096, 4), (2048, 9), (1024, 18), (512, 36)
-_WINDOW_LUTS, _QUEUE_LUTS, _SCALING_LUTS, _SCALE_BITS = 150, 40, 60, 45
+_WINDOW_LUTS, _QUEUE_LUTS, _SCALING_LUTS, _SCALE_BITS = 60, 25, 45, 45
 
 
 def logic(luts: float, dsp: int = 0) -> Resources:
@@ -36,19 +36,19 @@ def fifo(width: int, depth: int) -> Resources:
 
 def window(width: int, depth: int, rows: int, in_bram: bool) -> Resources:
     ring = ram(width, depth, in_bram)
-    return logic(_WINDOW_LUTS + rows * (width + 30)) + Resources(rows * ring.lut, rows * ring.ff, 0, rows * ring.bram36)
+    return logic(_WINDOW_LUTS + rows * (width + 10)) + Resources(rows * ring.lut, rows * ring.ff, 0, rows * ring.bram36)
 
 
 def products(inputs: int, filters: int, on_dsps: int, in_a_dsp: int, input_bits: int, weight_bits: int) -> Resources:
     if weight_bits == 1:
         return logic(inputs * filters * (2 * input_bits + 1))
-    in_luts = math.ceil(weight_bits / 2) * (2 * input_bits + 5)
+    in_luts = math.ceil(weight_bits / 2) * (2 * input_bits + 7)
     luts = on_dsps * (input_bits + weight_bits + 1) + (filters - on_dsps) * in_luts + 2 * input_bits
     return logic(inputs * luts, inputs * math.ceil(on_dsps / in_a_dsp))
 
 
 def sums(lanes: int, bits: int) -> Resources:
-    return logic(_QUEUE_LUTS + 3.5 * lanes * bits)
+    return logic(_QUEUE_LUTS + 3 * lanes * bits)
 
 
 def scaling(lanes: int, sum_bits: int, channels: int, has_plus: bool) -> Resources:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,32 +11,36 @@ from numpy.typing import NDArray
 
 from lowhawk.errors import LowhawkError
 from lowhawk.files import read_bytes
-from lowhawk.fpga.interface import Register, answer_bytes
-from lowhawk.fpga.manifest import BITSTREAM, MEMORY, Manifest
+from lowhawk.fpga.integer import IntegerNetwork
+from lowhawk.fpga.interface import Register
+from lowhawk.fpga.manifest import Core, memory_path
 from lowhawk.media.pictures import Pixels
-from lowhawk.runtime.architecture import Anchored, Dense
+from lowhawk.runtime.architecture import INPUT
 
 
 class Device:
-    """Loads the bitstream, for batches of at `most` so many. `pynq` is that package, or a `SimulatedBoard`."""
+    """One core, for batches of at `most` so many. `overlay` and `allocate` are PYNQ's, or a `SimulatedBoard`'s."""
 
-    def __init__(self, pynq: Any, folder: Path, manifest: Manifest, design: Anchored | Dense, most: int) -> None:
-        self._overlay = pynq.Overlay(str(folder.resolve() / BITSTREAM))
-        self._registers = self._overlay.accelerator
-        if self._registers.read(int(Register.IDENTITY)) != manifest.identity:
+    def __init__(
+        self, overlay: Any, allocate: Callable[..., Any], folder: Path, core: Core, network: IntegerNetwork, most: int
+    ) -> None:
+        self._registers: Any = getattr(overlay, network.name, None)
+        if self._registers is None or self._registers.read(int(Register.IDENTITY)) != core.identity:
             raise LowhawkError(f"{folder}: its circuit was built for another model or engine. Build it again.")
-        self._pictures = pynq.allocate((most, design.network.height, design.network.width, 3), np.uint8)
-        self._answers = pynq.allocate((most, answer_bytes(design)), np.uint8)
-        if manifest.memory_bytes:
-            parameters = np.frombuffer(read_bytes(folder / MEMORY, manifest.memory_bytes // 10**6 + 1), np.uint8)
-            self._memory = pynq.allocate((manifest.memory_bytes,), np.uint8)
-            self._memory[: len(parameters)] = parameters[: manifest.memory_bytes]
+        channels, *sides = network.steps[INPUT].shape
+        self.most, self._dma = most, getattr(overlay, f"{network.name}_dma")
+        self._pictures = allocate((most, *sides, channels), np.uint8)
+        self._answers = allocate((most, network.answer_bytes), np.uint8)
+        if core.memory_bytes:
+            parameters = np.frombuffer(read_bytes(memory_path(folder, network.name), 1000), np.uint8)
+            self._memory = allocate((max(core.memory_bytes, len(parameters)),), np.uint8)
+            self._memory[: len(parameters)] = parameters
             self._memory.flush()
             self._registers.write(int(Register.MEMORY), self._memory.physical_address)
 
     def __call__(self, pictures: Sequence[Pixels]) -> NDArray[np.uint8]:
-        """The (frames, bytes) answers to one batch of the network's size. PYNQ's DMA driver sees to the caches."""
-        dma, count = self._overlay.dma, len(pictures)
+        """The (pictures, bytes) answers to one batch of the network's size. PYNQ's DMA driver sees to the caches."""
+        dma, count = self._dma, len(pictures)
         for at, picture in enumerate(pictures):
             self._pictures[at] = picture
         self._registers.write(int(Register.BATCH), count)

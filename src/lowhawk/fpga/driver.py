@@ -3,100 +3,90 @@
 from __future__ import annotations
 
 import importlib
-import itertools
-import threading
-import time
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from lowhawk.boxes import Boxes
-from lowhawk.errors import DamagedInputError, LowhawkError, check_choice
+from lowhawk.errors import LowhawkError, check_choice
 from lowhawk.files import PathLike
 from lowhawk.fpga.device import Device
-from lowhawk.fpga.interface import Answers
-from lowhawk.fpga.lowering import lower
-from lowhawk.fpga.manifest import BITSTREAM, read_folder
-from lowhawk.media.pictures import Pixels, as_rgb
-from lowhawk.media.sources import Frame, Source, frames
-from lowhawk.runtime.fitting import Canvas
-from lowhawk.runtime.pipelines import decoder_for
-from lowhawk.runtime.streaming import Result
-from lowhawk.runtime.suppress import check_min_score
-from lowhawk.workers import ordered_map, usable_cores
+from lowhawk.fpga.integer import IntegerNetwork
+from lowhawk.fpga.lowering import lower, picks
+from lowhawk.fpga.manifest import BITSTREAM, Manifest, read_folder
+from lowhawk.fpga.runners import Batcher, CoreRunner
+from lowhawk.runtime.backends import Runner
+from lowhawk.runtime.detector import Detector
+from lowhawk.runtime.engines import Runners
+from lowhawk.runtime.model_file import ModelFile
+from lowhawk.workers import usable_cores
 
-_BATCH_BYTES = 4_000_000
-"""Contiguous memory is scarce on a PYNQ-Z1. A larger batch would hardly fill the pipeline better."""
+_THREADS_FOR_A_CORE = 2
+"""One can decode while the other waits for the fabric."""
+_LARGEST_BATCH = 16
 
 
-class Accelerator:
-    """Runs a folder that `lowhawk fpga` wrote, and gives boxes as `Detector` does. Threads may share one.
+class Accelerator(Detector):
+    """A `Detector` whose networks run on the circuit in a folder that `lowhawk fpga` wrote.
 
     Args:
         on: "board" for the bitstream through PYNQ, "verilator" for the Verilog in simulation, or "numpy" for the
             integer model. All three give the same bits.
-        min_score: Boxes that score less are dropped. The default is the model's own.
+        threads: Also the most pictures in a batch, up to 16.
     """
 
-    def __init__(self, folder: PathLike, *, on: str = "board", min_score: float | None = None) -> None:
-        check_choice("on", on, ("board", "verilator", "numpy"))
-        check_min_score(min_score)
-        manifest, model, design = read_folder(folder := Path(folder))
-        self.classes, self.min_score = model.card.classes, model.card.min_score if min_score is None else min_score
-        self._design = design
-        self._decode, self._answers, self._turn = decoder_for(design), Answers(design), threading.Lock()
-        self._most = max(1, _BATCH_BYTES // (3 * design.network.width * design.network.height))
-        self._run: Callable[[Sequence[Pixels]], Sequence[NDArray[np.uint8]] | NDArray[np.uint8]]
-        if on == "numpy":
-            network = lower(design, *model.all_weights().values())
-            self._run = lambda pictures: [network.answer(network.outputs(own)) for own in pictures]
-        elif on == "verilator":
-            from lowhawk.fpga.simulation import SimulatedBoard, Simulator
+    def __init__(
+        self,
+        folder: PathLike,
+        *,
+        on: str = "board",
+        min_score: float | None = None,
+        classes: Sequence[str] = (),
+        tile: int | str | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self._on, self._folder = check_choice("on", on, ("board", "verilator", "numpy")), Path(folder)
+        self._manifest, self._model = read_folder(self._folder)
+        threads = usable_cores() * (1 if on == "numpy" else _THREADS_FOR_A_CORE) if threads is None else threads
+        super().__init__(self._model, min_score=min_score, classes=classes, tile=tile, threads=threads)
+        if self.can_lock and picks(self._model.card.design, "finder"):
+            self.can_lock, self._lock_needs = False, "every cell's score, and this circuit gives only the best"
 
-            weakref.finalize(self, (board := SimulatedBoard(Simulator(folder, manifest))).close)
-            self._run = Device(board, folder, manifest, design, self._most)
-        else:
-            self._run = Device(_pynq(folder), folder, manifest, design, self._most)
-
-    def __call__(self, picture: NDArray[Any]) -> Boxes:
-        """The boxes in one (height, width, 3) RGB or (height, width) grey array, best first."""
-        return next(self.stream([as_rgb(picture)])).boxes
-
-    def stream(self, source: Source) -> Iterator[Result]:
-        """A result for each frame of a folder, a video, or an iterable of files and arrays. They go in batches."""
-        prepared = ordered_map(self._prepared, frames(source), usable_cores())
-        while batch := list(itertools.islice(prepared, self._most)):
-            pictures = [canvas.batch[0] for result, canvas, _ in batch if not result.error]
-            with self._turn:
-                answers = iter(self._run(pictures) if pictures else ())
-            for result, canvas, started in batch:
-                if not result.error:
-                    result.boxes = self._decode(self._answers(next(answers)), canvas, self.min_score)
-                    result.latency_seconds = time.perf_counter() - started
-                yield result
-
-    def _prepared(self, frame: Frame) -> tuple[Result, Canvas, float]:
-        result, started = Result(Boxes(), frame.file, frame.number, frame.time), time.perf_counter()
-        canvas = Canvas(self._design.network.width, self._design.network.height)
-        try:
-            canvas.draw(frame.load())
-        except DamagedInputError as error:
-            result.error = str(error)
-        return result, canvas, started
+    def _start(self, *_: object) -> Runners:
+        return _Cores(self._folder, self._manifest, self._model, self._on, min(self.threads, _LARGEST_BATCH))
 
 
-def _pynq(folder: Path) -> Any:
+class _Cores(Runners):
+    def __init__(self, folder: Path, manifest: Manifest, model: ModelFile, on: str, most: int) -> None:
+        self.description, self.precision = f"fpga ({on})", model.card.design.precision
+        board = _programmed(folder) if on == "board" else None
+
+        def batcher(network: IntegerNetwork) -> Batcher:
+            overlay, allocate = board or self._simulated(folder, manifest, network.name)
+            return Batcher(Device(overlay, allocate, folder, manifest.cores[network.name], network, most))
+
+        networks = lower(model.card.design, model.all_weights())
+        self._runners = {own.name: CoreRunner(model, own, None if on == "numpy" else batcher(own)) for own in networks}
+
+    def runners(self) -> Mapping[str, Runner]:
+        return self._runners
+
+    def _simulated(self, folder: Path, manifest: Manifest, network: str) -> tuple[Any, Any]:
+        from lowhawk.fpga.simulation import SimulatedBoard, Simulator
+
+        weakref.finalize(self, (board := SimulatedBoard(Simulator(folder, manifest, network))).close)
+        return board.overlay(), board.allocate
+
+
+def _programmed(folder: Path) -> tuple[Any, Any]:
+    """PYNQ's overlay with the bitstream loaded, and its `allocate`."""
     try:
         pynq = importlib.import_module("pynq")
     except ModuleNotFoundError as error:
         raise LowhawkError(
             'There is no pynq package here. Run this on the board as root, or give on="numpy" or on="verilator".'
         ) from error
-    for path in (folder / BITSTREAM, (folder / BITSTREAM).with_suffix(".hwh")):
+    for path in (bitstream := folder / BITSTREAM, bitstream.with_suffix(".hwh")):
         if not path.is_file():
             raise LowhawkError(f"{path}: is missing. Run `vivado -mode batch -source build.tcl` in that folder.")
-    return pynq
+    return pynq.Overlay(str(bitstream.resolve())), pynq.allocate

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from lowhawk.fpga.interface import BEST, GUESS_VALUES, HEAD_LOW
+from lowhawk.fpga.interface import BEST, GUESS_VALUES, HEAD_BITS, HEAD_LOW
 from lowhawk.media.pictures import Pixels
 from lowhawk.runtime.architecture import INPUT, Conv, Fold, Join, Layer, Pool, Shape, Upsample
 
@@ -63,10 +64,14 @@ class IntegerNetwork:
     """Steps in running order, by name. The first is the picture, and has no work to do.
 
     Attributes:
-        heads: The layers that make the answer. For one target, their channels are (anchors, 5).
-        priors: For one target, what is added to each head's logits, in the order of its guesses. None for many objects.
+        runs: The most times that it runs for one frame.
+        heads: The layers that make the answer.
+        priors: None if the answer is the head's whole map. If it is the best guess, what is added to each head's
+            logits, in the order of its guesses. The heads' channels are then (anchors, 5).
     """
 
+    name: str
+    runs: int
     steps: Mapping[str, Step]
     heads: tuple[str, ...]
     priors: tuple[Integers, ...] | None
@@ -74,6 +79,10 @@ class IntegerNetwork:
     @property
     def working(self) -> list[Step]:
         return list(self.steps.values())[1:]
+
+    @property
+    def answer_bytes(self) -> int:
+        return BEST.itemsize if self.priors else math.prod(self.steps[self.heads[0]].shape) * HEAD_BITS // 8
 
     def outputs(self, picture: Pixels) -> dict[str, Integers]:
         """Every layer's (rows, columns, channels) values, for a picture of the network's size."""
@@ -102,6 +111,11 @@ class IntegerNetwork:
         guesses = codes.reshape(-1, GUESS_VALUES)
         best = (logits := guesses[:, 0] + np.concatenate(self.priors)).argmax()
         return np.array([(best, logits[best], guesses[best, 1:])], BEST).view(np.uint8)
+
+
+def interval(networks: Sequence[IntegerNetwork], cycles: Sequence[int]) -> int:
+    """Between frames at worst, for networks that work at the same time and take `cycles` for each run."""
+    return max(network.runs * own for network, own in zip(networks, cycles, strict=True))
 
 
 def _convolved(values: Integers, step: Step, layer: Conv) -> Integers:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from lowhawk.errors import LowhawkError, check_choice, require_extra
 from lowhawk.files import PathLike, check_new_folder, check_output_folder, write_bytes, writing
 from lowhawk.fpga.boards import Board, Resources, find_board, total
-from lowhawk.fpga.circuit import ENGINES, Circuit, Plan, choose_plan, generate
-from lowhawk.fpga.integer import IntegerNetwork
-from lowhawk.fpga.interface import answer_bytes
+from lowhawk.fpga.circuit import Circuit, generate
+from lowhawk.fpga.integer import IntegerNetwork, interval
 from lowhawk.fpga.lowering import check_design, lower
-from lowhawk.fpga.manifest import MANIFEST, MEMORY, MODEL, VERILOG, read_folder
+from lowhawk.fpga.manifest import MANIFEST, MODEL, MOST_MHZ, Manifest, memory_path, read_folder, verilog_path
+from lowhawk.fpga.planning import ENGINES, Plan, choose_plans
 from lowhawk.fpga.program import Program
 from lowhawk.fpga.report import write_report
 from lowhawk.fpga.summary import FpgaSummary, part_estimates, part_rows
@@ -25,11 +27,18 @@ from lowhawk.fpga.texts import filled
 from lowhawk.fpga.tools import require_tool
 from lowhawk.fpga.verify import Verification, read_samples, verify_folder
 from lowhawk.progress import SILENT, Progress
-from lowhawk.runtime.model_file import read_model
+from lowhawk.runtime.model_file import ModelFile, read_model
 from lowhawk.skips import Skips
 
-_MARGIN, _ATTEMPTS = 0.96, 3
-_MOST_FRAMES, _MOST_MHZ = 10_000, 500
+_MARGIN, _ATTEMPTS, _MOST_FRAMES = 0.96, 3, 2000
+_NETWORKS, _REPORT = ("anchored", "dense", "finder", "zoom"), "report.html"
+
+
+class _Built(NamedTuple):
+    network: IntegerNetwork
+    plan: Plan
+    circuit: Circuit
+    parts: dict[str, Resources]
 
 
 def build_accelerator(
@@ -59,12 +68,12 @@ def build_accelerator(
     started, out, skips, target = time.monotonic(), Path(out), Skips(progress), find_board(board)
     check_choice("--engine", engine, ENGINES)
     _check_numbers(frames, seed)
-    if mhz is not None and not 1 <= mhz <= _MOST_MHZ:
-        raise LowhawkError(f"--mhz is {mhz:g}. Give a clock from 1 to {_MOST_MHZ}.")
+    if mhz is not None and not 1 <= mhz <= MOST_MHZ:
+        raise LowhawkError(f"--mhz is {mhz:g}. Give a clock from 1 to {MOST_MHZ}.")
     if min_fps is not None and not 0 < min_fps < math.inf:
         raise LowhawkError(f"--min-fps is {min_fps:g}. Give a number above 0.")
     file, target = read_model(model), replace(target, mhz=mhz or target.mhz)
-    design = check_design(file.card.design, model)
+    check_design(file.card.design, model)
     require_extra("fpga")
     if not estimate:
         require_tool("yosys", "Counting resources, unless --estimate is given,")
@@ -72,26 +81,45 @@ def build_accelerator(
         require_tool("verilator", "--verify")
     if not (out / MANIFEST).is_file():
         check_new_folder(out)
-    samples = [] if verify is None else read_samples(verify, design.network, frames, skips)
-    network, room = lower(design, *file.all_weights().values()), target.room
-    room = replace(room, lut=int(_MARGIN * room.lut), ff=int(_MARGIN * room.ff))
+    samples = None if verify is None else read_samples(verify, file, frames, skips)
+    networks, cycles = lower(file.card.design, file.all_weights()), min_fps and 1e6 * target.mhz / min_fps
+    room = replace(target.room, lut=int(_MARGIN * target.room.lut), ff=int(_MARGIN * target.room.ff))
     for _ in range(_ATTEMPTS):
         progress.update("Choosing the parallelism", 0, None)
-        plan = choose_plan(network, target, engine, min_fps and 1e6 * target.mhz / min_fps, room)
+        plans = choose_plans(networks, target, engine, cycles, room)
         check_output_folder(out)
-        progress.update("Generating the Verilog", 0, None)
-        circuit = generate(network, plan, target, file.fingerprint, answer_bytes(design))
-        parts = part_estimates(plan)
-        if not estimate:
-            progress.update("Synthesising with Yosys", 0, None)
-            parts = synthesise(circuit, target, {name: own.lut for name, own in parts.items()})
-        if not (over := (used := total(parts.values())).over(target.room)):
+        cores = [_build(*own, target, file, estimate, progress) for own in zip(networks, plans, strict=True)]
+        if not (over := (used := total(part for own in cores for part in own.parts.values())).over(target.room)):
             break
         progress.note(f"That circuit takes {' and '.join(over)}, which is more than was expected.")
-        room = _corrected(target.room, plan.estimate, used)
-    _write(out, circuit, plan, target, file.content)
+        room = _corrected(target.room, total(own.estimate for own in plans), used)
+    _write(out, cores, target, file)
     checked = verify_folder(out, samples, seed, progress) if samples else None
-    summary = _summary(out, network, plan, target, parts, estimate, checked, time.monotonic() - started, skips)
+    predicted, simulated = (
+        interval(networks, [own.cycles for own in plans]),
+        checked.cycles_per_frame if checked else None,
+    )
+    summary = FpgaSummary(
+        folder=out,
+        report=out / _REPORT,
+        board=target.name,
+        engine="shared" if isinstance(plans[0], Program) else "streaming",
+        cycles_per_frame=simulated or predicted,
+        cycles_source="simulated" if simulated else "predicted",
+        predicted_cycles=predicted,
+        latency_cycles=checked.latency_cycles if checked else None,
+        assumed_mhz=target.mhz,
+        fabric_fps=1e6 * target.mhz / (simulated or predicted),
+        bit_exact=checked.bit_exact if checked else None,
+        verification=checked,
+        fits=not over,
+        resources=used,
+        resources_source="estimated" if estimate else "yosys",
+        room=target.room,
+        layers=tuple(row for own in cores for row in part_rows(own.network, own.plan, own.parts)),
+        seconds=time.monotonic() - started,
+        skipped=skips.messages,
+    )
     write_report(summary.report, Path(model).name, summary)
     return summary
 
@@ -101,9 +129,9 @@ def verify_accelerator(
 ) -> Verification:
     """Check the Verilog in a folder that `build_accelerator` wrote, as it is now. Nothing there is changed."""
     _check_numbers(frames, seed)
-    *_, design = read_folder(folder := Path(folder))
+    _, model = read_folder(folder := Path(folder))
     skips = Skips(progress)
-    checked = verify_folder(folder, read_samples(data, design.network, frames, skips), seed, progress)
+    checked = verify_folder(folder, read_samples(data, model, frames, skips), seed, progress)
     return replace(checked, skipped=skips.messages)
 
 
@@ -121,51 +149,34 @@ def _corrected(room: Resources, expected: Resources, used: Resources) -> Resourc
     )
 
 
-def _write(out: Path, circuit: Circuit, plan: Plan, board: Board, model: bytes) -> None:
+def _build(
+    network: IntegerNetwork, plan: Plan, board: Board, model: ModelFile, estimate: bool, progress: Progress
+) -> _Built:
+    progress.update(f"Generating the {network.name} network's Verilog", 0, None)
+    circuit, parts = generate(network, plan, board, model.fingerprint), part_estimates(plan)
+    if not estimate:
+        progress.update(f"Synthesising the {network.name} network", 0, None)
+        parts = synthesise(circuit, board, {name: own.lut for name, own in parts.items()})
+    return _Built(network, plan, circuit, parts)
+
+
+def _write(out: Path, cores: Sequence[_Built], board: Board, model: ModelFile) -> None:
+    """The manifest goes first, so that a folder that was cut short is still known as one to replace."""
+    described = {own.network.name: own.circuit.core for own in cores}
+    manifest = Manifest(model=model.fingerprint, board=board.name, mhz=board.mhz, cores=described)
+    tops, has_memory = {own.network.name: own.circuit.top for own in cores}, isinstance(cores[0].plan, Program)
     files = {
-        MANIFEST: msgspec.json.encode(circuit.manifest),
-        VERILOG: circuit.verilog.encode(),
-        MODEL: model,
-        "build.tcl": filled("build.tcl", board=board, has_memory=isinstance(plan, Program)),
-        "main.py": filled("main.py.txt"),
+        out / MANIFEST: msgspec.json.encode(manifest),
+        out / MODEL: model.content,
+        out / "build.tcl": filled("build.tcl", board=board, cores=tops, has_memory=has_memory),
+        out / "main.py": filled("main.py.txt"),
     }
+    for network, plan, circuit, _ in cores:
+        files[verilog_path(out, network.name)] = circuit.verilog.encode()
+        if isinstance(plan, Program):
+            files[memory_path(out, network.name)] = plan.parameters
     with writing(out):  # They would be of the circuit before.
-        for name in (MEMORY, "report.html"):
-            (out / name).unlink(missing_ok=True)
-    for name, content in (files | ({MEMORY: plan.parameters} if isinstance(plan, Program) else {})).items():
-        write_bytes(out / name, content)
-
-
-def _summary(
-    out: Path,
-    network: IntegerNetwork,
-    plan: Plan,
-    board: Board,
-    parts: dict[str, Resources],
-    is_estimate: bool,
-    checked: Verification | None,
-    seconds: float,
-    skips: Skips,
-) -> FpgaSummary:
-    simulated, used = checked.cycles_per_frame if checked else None, total(parts.values())
-    return FpgaSummary(
-        folder=out,
-        report=out / "report.html",
-        board=board.name,
-        engine="shared" if isinstance(plan, Program) else "streaming",
-        cycles_per_frame=simulated or plan.cycles,
-        cycles_source="simulated" if simulated else "predicted",
-        predicted_cycles=plan.cycles,
-        latency_cycles=checked.latency_cycles if checked else None,
-        assumed_mhz=board.mhz,
-        fabric_fps=1e6 * board.mhz / (simulated or plan.cycles),
-        bit_exact=checked.bit_exact if checked else None,
-        verification=checked,
-        fits=not used.over(board.room),
-        resources=used,
-        resources_source="estimated" if is_estimate else "yosys",
-        room=board.room,
-        layers=part_rows(network, plan, parts),
-        seconds=seconds,
-        skipped=skips.messages,
-    )
+        for path in (out / _REPORT, *(place(out, name) for place in (verilog_path, memory_path) for name in _NETWORKS)):
+            path.unlink(missing_ok=True)
+    for path, content in files.items():
+        write_bytes(path, content)

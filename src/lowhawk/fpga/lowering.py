@@ -11,7 +11,19 @@ from lowhawk.errors import LowhawkError
 from lowhawk.fpga.integer import FRACTION_BITS, IntegerNetwork, Integers, Scales, Span, Step
 from lowhawk.fpga.interface import BEAT_VALUES, GUESS_VALUES, HEAD_LOW, HEAD_STEP
 from lowhawk.networks.numbers import Grid, activation_grids, largest, quantise_weights
-from lowhawk.runtime.architecture import INPUT, Anchored, Conv, Dense, Design, Flatten, Pool, Prior, Shape, Vote
+from lowhawk.runtime.architecture import (
+    INPUT,
+    Anchored,
+    Conv,
+    Design,
+    FindZoom,
+    Flatten,
+    Network,
+    Pool,
+    Prior,
+    Shape,
+    Vote,
+)
 from lowhawk.runtime.model_file import Weights
 
 MOST_BITS = 8
@@ -21,65 +33,73 @@ _LONGEST_SHIFT = 22
 _RETRAIN = "Train one with --recipe aerial-fpga, or see docs/fpga.md#which-models for what a recipe may have."
 
 
-def check_design(design: Design, origin: object) -> Anchored | Dense:
-    """The design, if the accelerator can run it."""
-
-    def refuse(cause: str) -> LowhawkError:
-        return LowhawkError(f"{origin}: {cause} {_RETRAIN}")
-
-    for name, network in design.networks.items():
-        if votes := [layer.name for layer in network.layers if isinstance(layer, Vote)]:
-            raise refuse(
-                f"the layer {votes[0]} of its {name} network is a softmax over a crop of the frame, which the "
-                "accelerator can't do. The bundled aerial-fpga finds one target in a single pass."
-            )
-    assert isinstance(design, Anchored | Dense)
-    shapes, grids = design.network.shapes(), activation_grids(design.network)
-    for conv in design.network.convs:
-        if not conv.weight_bits or (conv.ceiling and not conv.output_bits):
-            raise refuse(f"the layer {conv.name} is in {design.precision}, and the accelerator works in integers.")
-        if (bits := max(conv.weight_bits, conv.output_bits or 0)) > MOST_BITS:
-            raise refuse(f"the layer {conv.name} has {bits} bits, and the limit is {MOST_BITS}.")
-        if conv.groups > 1 and not conv.groups == conv.channels == shapes[conv.source].channels:
-            raise refuse(f"the layer {conv.name} has {conv.groups} groups, but is not depthwise.")
-        if 2 * conv.padding >= conv.kernel:
-            raise refuse(f"the layer {conv.name} pads by {conv.padding}, which is half of its kernel or more.")
-        if mixed := [name for name in conv.sources if name not in grids]:
-            raise refuse(f"the layer {mixed[0]} joins maps of different bit widths. Give its sources the same bits.")
-    return design
+def check_design(design: Design, origin: object) -> None:
+    """Refuse one that the accelerator can't run."""
+    for network in design.networks.values():
+        for conv in network.convs:
+            if cause := _obstacle(conv, network, design.precision):
+                raise LowhawkError(f"{origin}: the layer {cause} {_RETRAIN}")
 
 
-def lower(design: Anchored | Dense, weights: Weights) -> IntegerNetwork:
-    """For a design that has passed `check_design`."""
-    network = design.network
+def _obstacle(conv: Conv, network: Network, precision: str) -> str | None:
+    if not conv.weight_bits or (conv.ceiling and not conv.output_bits):
+        return f"{conv.name} is in {precision}, and the accelerator works in integers."
+    if (bits := max(conv.weight_bits, conv.output_bits or 0)) > MOST_BITS:
+        return f"{conv.name} has {bits} bits, and the limit is {MOST_BITS}."
+    if conv.groups > 1 and not conv.groups == conv.channels == network.shapes()[conv.source].channels:
+        return f"{conv.name} has {conv.groups} groups, but is not depthwise."
+    if 2 * conv.padding >= conv.kernel:
+        return f"{conv.name} pads by {conv.padding}, which is half of its kernel or more."
+    if mixed := [name for name in conv.sources if name not in activation_grids(network)]:
+        return f"{mixed[0]} joins maps of different bit widths. Give its sources the same bits."
+    return None
+
+
+def picks(design: Design, name: str) -> bool:
+    """Whether only the best guess of this network is ever needed, so that the chip can pick it."""
+    return design.candidates == 1 and name == "finder" if isinstance(design, FindZoom) else isinstance(design, Anchored)
+
+
+def ends_of(network: Network) -> tuple[str, ...]:
+    """The last layer of each of its grids."""
+    return last.sources if isinstance(last := network.layers[-1], Flatten) else (last.name,)
+
+
+def lower(design: Design, weights: Mapping[str, Weights]) -> list[IntegerNetwork]:
+    """Each network of a design that has passed `check_design`."""
+    return [_lowered(design, name, weights[name]) for name in design.networks]
+
+
+def _lowered(design: Design, own_name: str, weights: Weights) -> IntegerNetwork:
+    network, is_picking = design.networks[own_name], picks(design, own_name)
     shapes, grids, layers = network.shapes(), activation_grids(network), {own.name: own for own in network.layers}
     steps = {INPUT: Step(Pool(INPUT, INPUT), shapes[INPUT], _span(grids[INPUT]))}
     for name, layer in layers.items():
         if isinstance(layer, Conv):
             own = weights[f"{name}.weight"], weights[f"{name}.bias"]
             if name not in grids:
-                own = _head_rows(own[0], design), _head_rows(own[1], design)
+                own = _head_rows(own[0], is_picking), _head_rows(own[1], is_picking)
             steps[name] = _convolution(layer, Shape(len(own[1]), *shapes[name][1:]), grids, *own)
-        elif not isinstance(layer, Prior | Flatten):
+        elif not isinstance(layer, Prior | Flatten | Vote):
             steps[name] = Step(layer, shapes[name], _span(grids[name]))
-    if isinstance(design, Dense):
-        return IntegerNetwork(steps, (network.layers[-1].name,), None)
     heads, priors = [], []
-    for name in network.layers[-1].sources:
+    for name in ends_of(network):
         added = weights.get(f"{name}.map", np.zeros(shapes[name]))
         logits = added[: len(added) // GUESS_VALUES].transpose(1, 2, 0).ravel()
         heads.append(name if name in steps else layers[name].source)
         priors.append(np.rint(logits / HEAD_STEP).astype(np.int64))
-    return IntegerNetwork(steps, tuple(heads), tuple(priors))
+    # A zoom network looks at each candidate, and may look at the winner again.
+    runs = design.candidates + 1 if isinstance(design, FindZoom) and own_name == "zoom" else 1
+    return IntegerNetwork(own_name, runs, steps, tuple(heads), tuple(priors) if is_picking else None)
 
 
 def _span(grid: Grid) -> Span:
     return Span(-largest(grid.bits), largest(grid.bits)) if grid.signed else Span(0, 2**grid.bits - 1)
 
 
-def _head_rows(rows: np.ndarray, design: Anchored | Dense) -> np.ndarray:
+def _head_rows(rows: np.ndarray, is_picking: bool) -> np.ndarray:
     """A head's filters in the order in which they stream: a guess at a time, or filled out to whole beats."""
-    if isinstance(design, Anchored):
+    if is_picking:
         return rows.reshape(GUESS_VALUES, -1, *rows.shape[1:]).swapaxes(0, 1).reshape(rows.shape)
     return np.concatenate((rows, np.zeros((-len(rows) % BEAT_VALUES, *rows.shape[1:]), rows.dtype)))
 

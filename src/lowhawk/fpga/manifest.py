@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated
 
 import msgspec
 
 from lowhawk.errors import LowhawkError
 from lowhawk.files import read_bytes
-from lowhawk.fpga.lowering import check_design
-from lowhawk.runtime.architecture import Anchored, Dense
+from lowhawk.fpga.interface import module_name
 from lowhawk.runtime.model_file import ModelFile, read_model
 
 FORMAT_VERSION = 1
-MANIFEST, MODEL, VERILOG, MEMORY, BITSTREAM = "accelerator.json", "model.onnx", "lowhawk.v", "memory.bin", "lowhawk.bit"
-Engine = Literal["streaming", "shared"]
+MANIFEST, MODEL, BITSTREAM = "accelerator.json", "model.onnx", "lowhawk.bit"
+MOST_MHZ = 500
 
 
 class Stretch(msgspec.Struct, frozen=True):
@@ -33,31 +32,43 @@ class Tap(msgspec.Struct, frozen=True):
     stretches: tuple[Stretch, ...]
 
 
-class Manifest(msgspec.Struct, frozen=True, kw_only=True):
-    """The folder's other files are made with it.
+class Core(msgspec.Struct, frozen=True, kw_only=True):
+    """One network's circuit.
 
     Attributes:
-        identity: What the circuit's register of that name holds.
-        model: The model file's fingerprint.
-        memory_bytes: What the shared engine needs of DRAM. memory.bin is the start of it.
+        identity: What its register of that name holds.
+        memory_bytes: What a shared engine needs of DRAM, and otherwise 0.
     """
 
-    format_version: int = FORMAT_VERSION
     identity: int
-    model: str
-    board: str
-    mhz: float
-    engine: Engine
-    predicted_cycles: int
     memory_bytes: int
     taps: tuple[Tap, ...]
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    """`model` is the model file's fingerprint, and `cores` go by its networks' names."""
+
+    format_version: int = FORMAT_VERSION
+    model: str
+    board: str
+    mhz: Annotated[float, msgspec.Meta(ge=1, le=MOST_MHZ)]
+    cores: dict[str, Core]
+
+
+def verilog_path(folder: Path, network: str) -> Path:
+    return folder / f"{module_name(network)}.v"
+
+
+def memory_path(folder: Path, network: str) -> Path:
+    """Of what a shared engine's memory starts with."""
+    return folder / f"{module_name(network)}.bin"
 
 
 class _Version(msgspec.Struct):
     format_version: int
 
 
-def read_folder(folder: Path) -> tuple[Manifest, ModelFile, Anchored | Dense]:
+def read_folder(folder: Path) -> tuple[Manifest, ModelFile]:
     path, remedy = folder / MANIFEST, "Make the folder again with `lowhawk fpga MODEL --out FOLDER`."
     if not path.is_file():
         raise LowhawkError(f"{folder}: has no {MANIFEST}. Give a folder that `lowhawk fpga` wrote.")
@@ -68,6 +79,7 @@ def read_folder(folder: Path) -> tuple[Manifest, ModelFile, Anchored | Dense]:
         manifest = msgspec.json.decode(text, type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise LowhawkError(f"{path}: is damaged ({error}). {remedy}") from error
-    if (model := read_model(folder / MODEL)).fingerprint != manifest.model:
+    model = read_model(folder / MODEL)
+    if (model.fingerprint, model.card.design.networks.keys()) != (manifest.model, manifest.cores.keys()):
         raise LowhawkError(f"{folder / MODEL}: is not the model whose weights are in the circuit. {remedy}")
-    return manifest, model, check_design(model.card.design, folder / MODEL)
+    return manifest, model

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -18,15 +19,16 @@ from lowhawk.files import read_bytes, write_bytes
 from lowhawk.fpga.boards import find_board
 from lowhawk.fpga.coding import unpacked
 from lowhawk.fpga.integer import Integers
-from lowhawk.fpga.interface import Register
-from lowhawk.fpga.manifest import VERILOG, Manifest
+from lowhawk.fpga.interface import Register, module_name
+from lowhawk.fpga.manifest import Manifest, verilog_path
 from lowhawk.fpga.program import OPEN_BURSTS
 from lowhawk.fpga.texts import filled
 from lowhawk.fpga.tools import require_tool, run_tool
 from lowhawk.workers import usable_cores
 
 _MEMORY_ADDRESS = 0x1000_0000
-_TAPS = b'`verilator_config\npublic_flat_rd -module "lowhawk" -var "tap*"\n'
+_OPTIONS = "--cc --exe --build --prefix Vtop -O3 --no-timing -Wno-fatal -Wno-lint -Wno-style"
+_COMPILING = "--output-split-cfuncs 1000 -CFLAGS -std=c++17 -MAKEFLAGS OPT_FAST=-O1"
 
 
 class CircuitError(LowhawkError):
@@ -34,32 +36,23 @@ class CircuitError(LowhawkError):
 
 
 class Simulator:
-    """A folder's Verilog, compiled as it stands. The program lasts as long as this object."""
+    """One core's Verilog, compiled as it stands. The program lasts as long as this object."""
 
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
+    def __init__(self, folder: Path, manifest: Manifest, network: str) -> None:
         require_tool("verilator", "Simulating")
-        self.manifest, self._scratch = manifest, tempfile.TemporaryDirectory(prefix="lowhawk-")
+        self.network, self.core, top = network, manifest.cores[network], module_name(network)
+        self._scratch = tempfile.TemporaryDirectory(prefix="lowhawk-")
         board, scratch = replace(find_board(manifest.board), mhz=manifest.mhz), Path(self._scratch.name)
-        bench = filled(
-            "bench.cpp",
-            taps=len(manifest.taps),
-            memory_bytes=manifest.memory_bytes,
-            memory_address=_MEMORY_ADDRESS,
-            latency=board.dram_latency_cycles,
-            bytes_per_cycle=board.dram_bytes_per_cycle,
-            open_bursts=OPEN_BURSTS,
-        )
-        for name, content in {
-            VERILOG: read_bytes(folder / VERILOG, 1000),
+        bench = filled("bench.cpp", top=top, core=self.core, board=board, address=_MEMORY_ADDRESS, bursts=OPEN_BURSTS)
+        files = {
+            "taps.vlt": f'`verilator_config\npublic_flat_rd -module "{top}" -var "tap*"\n'.encode(),
+            f"{top}.v": read_bytes(verilog_path(folder, network), 1000),
             "bench.cpp": bench,
-            "taps.vlt": _TAPS,
-        }.items():
+        }
+        for name, content in files.items():
             write_bytes(scratch / name, content, durable=False)
-        options = f"--cc --exe --build -j {usable_cores()} --prefix Vtop --top-module lowhawk -O3 --no-timing"
-        options += (
-            " -Wno-fatal -Wno-lint -Wno-style --output-split-cfuncs 1000 -CFLAGS -std=c++17 -MAKEFLAGS OPT_FAST=-O1"
-        )
-        run_tool(["verilator", *options.split(), "taps.vlt", VERILOG, "bench.cpp"], scratch)
+        options = f"{_OPTIONS} {_COMPILING} -j {usable_cores()} --top-module {top}"
+        run_tool(["verilator", *options.split(), *files], scratch)
         self.program = scratch / "obj_dir" / "Vtop"
 
 
@@ -85,7 +78,10 @@ class SimulatedBoard:
 
     def close(self) -> None:
         self._process.kill()
-        self._process.communicate()
+        self._process.wait()
+        for pipe in (self._process.stdin, self._process.stdout):
+            with contextlib.suppress(OSError):
+                pipe.close()  # type: ignore[union-attr]
         self._scratch.cleanup()
 
     def stall(self, seed: int) -> None:
@@ -93,8 +89,8 @@ class SimulatedBoard:
         self._ask("stall", 1, seed)
 
     def tapped(self, number: int) -> Integers:
-        """All the values that passed one of the manifest's taps in the last batch."""
-        tap = self._simulator.manifest.taps[number]
+        """All the values that passed one of the core's taps in the last batch."""
+        tap = self._simulator.core.taps[number]
         bits = tap.lanes * tap.bits
         size = next((own for own in (1, 2, 4, 8) if bits <= 8 * own), 4 * -(-bits // 32))  # Verilator's types.
         return unpacked(
@@ -111,7 +107,7 @@ class SimulatedBoard:
         buffer.flush = flush
         return buffer
 
-    def Overlay(self, _bitstream: str) -> SimpleNamespace:
+    def overlay(self) -> SimpleNamespace:
         wanted: list[NDArray[np.uint8]] = []
 
         def receive() -> None:
@@ -122,7 +118,8 @@ class SimulatedBoard:
         send = SimpleNamespace(transfer=lambda array, nbytes: self._give(array.ravel()[:nbytes]), wait=lambda: None)
         take = SimpleNamespace(transfer=lambda array, nbytes: wanted.append(array.ravel()[:nbytes]), wait=receive)
         registers = SimpleNamespace(read=lambda offset: self._ask("read", offset), write=self._write)
-        return SimpleNamespace(accelerator=registers, dma=SimpleNamespace(sendchannel=send, recvchannel=take))
+        name, dma = self._simulator.network, SimpleNamespace(sendchannel=send, recvchannel=take)
+        return SimpleNamespace(**{name: registers, f"{name}_dma": dma})
 
     def _write(self, offset: int, value: int) -> None:
         self._batch = value if offset == Register.BATCH else self._batch

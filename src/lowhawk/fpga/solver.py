@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
@@ -12,7 +13,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from lowhawk.fpga import costs
 from lowhawk.fpga.boards import Board, Resources, total
-from lowhawk.fpga.integer import IntegerNetwork
+from lowhawk.fpga.integer import IntegerNetwork, interval
 from lowhawk.fpga.interface import BEAT_BYTES
 from lowhawk.fpga.units import Choices, Unit, slacks
 from lowhawk.runtime.architecture import INPUT
@@ -24,7 +25,7 @@ _WORTH = np.array([1, 0, 0.3, 0.3])
 
 @dataclass(frozen=True, slots=True)
 class Pipeline:
-    """A circuit for each layer, all working at once. The slowest sets `cycles`, the interval between frames."""
+    """A circuit for each layer, all working at once. The slowest sets `cycles`, the interval between pictures."""
 
     units: tuple[Unit, ...]
     cycles: int
@@ -35,47 +36,62 @@ class Pipeline:
 
 
 class Solver:
-    """For a given interval this is a knapsack with one choice for each layer. Bisection finds the shortest."""
+    """For a model's networks together, which gives a pipeline for each.
 
-    def __init__(self, network: IntegerNetwork, board: Board) -> None:
-        early = slacks(network)
-        self._choices = [Choices(network, step, board, early[step.layer.name]) for step in network.working]
-        self._has, self._least = np.array(astuple(board.has)), math.prod(network.steps[INPUT].shape) // BEAT_BYTES
+    For a given interval between frames this is a knapsack with one choice for each layer. Bisection finds the shortest.
+    """
 
-    def smallest(self) -> Pipeline:
-        """Whether it fits or not, for saying what is lacking."""
-        return self._pipeline([min(own.within(math.inf), key=self._price) for own in self._choices])
+    def __init__(self, networks: Sequence[IntegerNetwork], board: Board) -> None:
+        self._networks, self._has = networks, np.array(astuple(board.has))
+        self._layers = [
+            (network, Choices(network, network.steps[name], board, slack))
+            for network in networks
+            for name, slack in slacks(network).items()
+        ]
+        self._least = max(network.runs * _input_cycles(network) for network in networks)
 
-    def fastest(self, room: Resources) -> Pipeline | None:
+    def smallest(self) -> list[Pipeline]:
+        """Whether they fit or not, for saying what is lacking."""
+        return self._pipelines([min(own.within(math.inf), key=self._price) for _, own in self._layers])
+
+    def fastest(self, room: Resources) -> list[Pipeline] | None:
         best, low = self.within(math.inf, room), float(self._least)
-        while best and best.cycles > _CLOSE_ENOUGH * low:
-            if faster := self.within(middle := math.sqrt(low * best.cycles), room):
+        while best and (high := interval(self._networks, [own.cycles for own in best])) > _CLOSE_ENOUGH * low:
+            if faster := self.within(middle := math.sqrt(low * high), room):
                 best = faster
             else:
                 low = middle
         return best
 
-    def within(self, cycles: float, room: Resources) -> Pipeline | None:
-        """The cheapest that is this fast."""
-        options = [_undominated(sorted(own.within(cycles), key=self._price)) for own in self._choices]
-        if cycles < self._least or not all(options):
+    def within(self, cycles: float, room: Resources) -> list[Pipeline] | None:
+        """The cheapest that are this fast."""
+        ranked = (sorted(own.within(cycles / network.runs), key=self._price) for network, own in self._layers)
+        if cycles < self._least or not all(options := list(map(_undominated, ranked))):
             return None
-        units = [unit for own in options for unit in own]
+        units, shells = [unit for own in options for unit in own], total(costs.SHELL for _ in self._networks)
         taken = np.array([astuple(unit.estimate) for unit in units]).T
         rules = [
             LinearConstraint(block_diag(*(np.ones(len(own)) for own in options)), 1, 1),
-            LinearConstraint(taken, ub=np.subtract(astuple(room), astuple(costs.SHELL))),
+            LinearConstraint(taken, ub=np.subtract(astuple(room), astuple(shells))),
         ]
         prices = [self._price(unit) for unit in units]
         found = milp(prices, integrality=1, bounds=Bounds(0, 1), constraints=rules, options={"mip_rel_gap": 0.01})
-        return None if found.x is None else self._pipeline([units[at] for at in np.flatnonzero(found.x > 0.5)])
+        return None if found.x is None else self._pipelines([units[at] for at in np.flatnonzero(found.x > 0.5)])
 
     def _price(self, unit: Unit) -> float:
         own = unit.estimate
         return float(_WORTH / self._has @ (own.lut, own.ff, own.dsp, own.bram36))
 
-    def _pipeline(self, units: Sequence[Unit]) -> Pipeline:
-        return Pipeline(tuple(units), max(self._least, *(unit.cycles for unit in units)))
+    def _pipelines(self, units: Sequence[Unit]) -> list[Pipeline]:
+        rest, pipelines = iter(units), []
+        for network in self._networks:
+            own = tuple(itertools.islice(rest, len(network.working)))
+            pipelines.append(Pipeline(own, max(_input_cycles(network), *(unit.cycles for unit in own))))
+        return pipelines
+
+
+def _input_cycles(network: IntegerNetwork) -> int:
+    return math.prod(network.steps[INPUT].shape) // BEAT_BYTES
 
 
 def _undominated(units: Sequence[Unit]) -> list[Unit]:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from lowhawk.fpga import costs
 from lowhawk.fpga.boards import BOARDS, Resources
-from lowhawk.fpga.circuit import Plan
 from lowhawk.fpga.integer import IntegerNetwork
+from lowhawk.fpga.planning import Plan
 from lowhawk.fpga.program import Program
 from lowhawk.fpga.synthesis import SHELL
 from lowhawk.fpga.verify import Verification
@@ -27,9 +27,10 @@ class LayerRow:
     Attributes:
         bits: Of its weights and of its inputs.
         products: How many it can do in a cycle.
-        cycles: Predicted, for each frame.
+        cycles: Predicted, for each run of its network.
     """
 
+    network: str
     name: str
     bits: tuple[int, int] | None = None
     products: int | None = None
@@ -42,7 +43,8 @@ class FpgaSummary:
     """None of it was measured on hardware.
 
     Attributes:
-        cycles_per_frame: The steady interval between frames. `cycles_source` is "simulated" or "predicted".
+        cycles_per_frame: The steady interval between frames, if each takes the most runs of every network.
+            `cycles_source` is "simulated" or "predicted".
         fabric_fps: At `assumed_mhz`, and without JPEG decoding or resizing.
         bit_exact: None if it was not verified.
         fits: Whether `resources` are within `room`. `resources_source` is "yosys" or "estimated".
@@ -91,6 +93,7 @@ def part_rows(network: IntegerNetwork, plan: Plan, parts: Mapping[str, Resources
     }
     return tuple(
         LayerRow(
+            network=network.name,
             name=name,
             bits=bits.get(name),
             products=products.get(name) or None,
@@ -116,18 +119,22 @@ def tables(summary: FpgaSummary) -> list[Table]:
         ["Of the chip", *(f"{own / most:.0%}" for own, most in zip(used, has, strict=True))],
     ]
     source = "by Yosys" if summary.resources_source == "yosys" else "estimated"
-    remark = "Bits are of weights by inputs. Products are for each cycle. Cycles are for each frame, as predicted."
+    remark = "Bits are of weights by inputs. Products are for each cycle. Cycles are for each run, as predicted."
+    headings, networks = (
+        ("", "Bits", "Products", "Cycles", *_KINDS),
+        dict.fromkeys(own.network for own in summary.layers),
+    )
+    layers = {name: [row(own) for own in summary.layers if own.network == name] for name in networks}
     return [
-        Table("Layers", ("", "Bits", "Products", "Cycles", *_KINDS), list(map(row, summary.layers)), remark),
+        *(Table(f"The {name} network", headings, rows, remark) for name, rows in layers.items()),
         Table(f"Resources, {source}", ("", *_KINDS), whole),
     ]
 
 
 def lines(summary: FpgaSummary) -> list[str]:
-    kind = "One shared engine" if summary.engine == "shared" else "A streaming pipeline"
     predicted = f" ({summary.predicted_cycles:,} predicted)" if summary.cycles_source == "simulated" else ""
     return [
-        f"{kind} for the {summary.board}, which {'fits' if summary.fits else 'does not fit'}: "
+        f"A {summary.engine} design for the {summary.board}, which {'fits' if summary.fits else 'does not fit'}: "
         f"{summary.cycles_per_frame:,} cycles for each frame, {summary.cycles_source}{predicted}.",
         f"That is {amount(summary.fabric_fps)} FPS, {summary.cycles_source} at an assumed {summary.assumed_mhz:g} MHz "
         "and leaving out JPEG decoding and resizing. It has not run on hardware.",
@@ -139,6 +146,6 @@ def verification_lines(checked: Verification) -> list[str]:
     if not checked.bit_exact:
         return ["It does not match the integer model."]
     return [
-        f"The latency is {checked.latency_cycles:,} cycles, from a frame's first word to its answer.",
+        f"The latency is {checked.latency_cycles:,} cycles at most, from a frame's first word to its last answer.",
         f"All {checked.values:,} values of {checked.frames:,} frames match the integer model, with random stalls.",
     ]

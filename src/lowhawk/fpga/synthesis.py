@@ -7,12 +7,11 @@ import re
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from lowhawk.files import write_bytes
 from lowhawk.fpga.boards import Board, Resources
 from lowhawk.fpga.circuit import Circuit
-from lowhawk.fpga.interface import TOP
-from lowhawk.fpga.manifest import VERILOG
 from lowhawk.fpga.tools import run_tool
 from lowhawk.workers import map_parts, usable_cores
 
@@ -37,26 +36,24 @@ def synthesise(circuit: Circuit, board: Board, sizes: Mapping[str, float]) -> di
     def count(at: int) -> dict[str, Resources]:
         own, others = shares[at], [module for name, module in circuit.parts.items() if name not in shares[at]]
         script = [
-            f"read_verilog -defer {VERILOG}; hierarchy -top {TOP}",
+            f"read_verilog -defer core.v; hierarchy -top {circuit.top}",
             *(f"blackbox {module}" for module in others),
             f"setattr -mod -set keep_hierarchy 1 {' '.join(own.values())}",
-            f"synth_xilinx -family {board.family} -top {TOP} -flatten -noiopad -noclkbuf",
+            f"synth_xilinx -family {board.family} -top {circuit.top} -flatten -noiopad -noclkbuf",
             f"tee -q -o {at}.json stat -json",
         ]
         run_tool(["yosys", "-q", "-p", "; ".join(script)], folder)
         modules = json.loads((folder / f"{at}.json").read_text())["modules"]
-        return {
-            name: _counted(modules["\\" + module]["num_cells_by_type"]) for name, module in (own | {SHELL: TOP}).items()
-        }
+        return {name: _counted(modules["\\" + module]) for name, module in (own | {SHELL: circuit.top}).items()}
 
     with tempfile.TemporaryDirectory(prefix="lowhawk-") as scratch:
-        write_bytes((folder := Path(scratch)) / VERILOG, circuit.verilog.encode(), durable=False)
+        write_bytes((folder := Path(scratch)) / "core.v", circuit.verilog.encode(), durable=False)
         return {name: own for share in map_parts(count, range(len(shares))) for name, own in share.items()}
 
 
-def _counted(cells: Mapping[str, int]) -> Resources:
+def _counted(module: Mapping[str, Any]) -> Resources:
     def number(pattern: str) -> int:
-        return sum(count for kind, count in cells.items() if re.fullmatch(pattern, kind))
+        return sum(count for kind, count in module["num_cells_by_type"].items() if re.fullmatch(pattern, kind))
 
     luts = sum(size * number(pattern) for pattern, size in _LUTS.items())
     return Resources(luts, number(r"FD\w+"), number(r"DSP48E\d"), number(r"RAMB36E\d") + number(r"RAMB18E\d") / 2)

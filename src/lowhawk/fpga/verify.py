@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,90 +14,122 @@ import numpy as np
 from lowhawk.errors import DamagedInputError
 from lowhawk.files import PathLike
 from lowhawk.fpga.device import Device
-from lowhawk.fpga.integer import IntegerNetwork, Integers
+from lowhawk.fpga.integer import IntegerNetwork, Integers, interval
 from lowhawk.fpga.lowering import lower
-from lowhawk.fpga.manifest import Tap, read_folder
+from lowhawk.fpga.manifest import Manifest, Tap, read_folder
+from lowhawk.fpga.runners import Answer, CoreRunner
 from lowhawk.fpga.simulation import CircuitError, SimulatedBoard, Simulator
 from lowhawk.media.pictures import Pixels
 from lowhawk.media.sources import frames
 from lowhawk.progress import Progress
-from lowhawk.runtime.architecture import Network
-from lowhawk.runtime.fitting import Canvas
+from lowhawk.runtime.model_file import ModelFile
+from lowhawk.runtime.pipelines import own_pipeline
 from lowhawk.skips import Skips
-from lowhawk.workers import map_parts, usable_cores
+from lowhawk.workers import usable_cores
 
-_BATCH, _MOST_RUNS = 3, 8
+_BATCH, _MOST_RUNS, _TOP_SCORE = 3, 8, 1.0
 Sample = tuple[str, Pixels]
-"""A frame's name, and the network's input for it."""
+"""A frame's name, and an input that it gave a network."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Verification:
-    """What the simulation showed.
+    """What the simulation showed. After a `mismatch`, which is the first difference, it has no figures.
 
     Attributes:
-        frames: How many ran with random stalls and matched in every bit, and `values` is how many that compared.
-        mismatch: The first difference, if there was one.
-        cycles_per_frame: Between two answers, without stalls.
-        latency_cycles: From a frame's first word to its answer.
+        frames: How many ran with random stalls, and `values` is how many those had in all their layers.
+        cycles_per_frame: The steady interval without stalls, if each frame takes the most runs of every network.
+        latency_cycles: Those runs' times from first word to answer, added up.
     """
 
     bit_exact: bool
-    frames: int
-    values: int
-    mismatch: str | None
-    cycles_per_frame: int | None
-    latency_cycles: int | None
+    mismatch: str | None = None
+    frames: int | None = None
+    values: int | None = None
+    cycles_per_frame: int | None = None
+    latency_cycles: int | None = None
     skipped: tuple[str, ...] = ()
 
 
-def read_samples(data: PathLike, network: Network, most: int, skips: Skips) -> list[Sample]:
-    samples: list[Sample] = []
+def read_samples(data: PathLike, model: ModelFile, most: int, skips: Skips) -> dict[str, list[Sample]]:
+    """What each network is given when the integer model runs on the first frames."""
+    samples: dict[str, list[Sample]] = {name: [] for name in model.card.design.networks}
+
+    def noting(network: IntegerNetwork) -> CoreRunner:
+        def ask(picture: Pixels) -> Answer:
+            samples[network.name].append((name, picture.copy()))
+            return network.answer(network.outputs(picture))
+
+        return CoreRunner(model, network, ask)
+
+    design, first = model.card.design, next(iter(samples.values()))
+    pipeline = own_pipeline(design, {own.name: noting(own) for own in lower(design, model.all_weights())})
     for frame in frames(data):
         name = (frame.file.name if frame.file else "a frame") + (f", frame {frame.number}" if frame.number else "")
         try:
-            samples.append((name, Canvas(network.width, network.height).draw(frame.load())[0]))
+            pipeline(frame.load(), _TOP_SCORE)
         except DamagedInputError as error:
             skips.add(str(error))
-        if len(samples) == most:
+        if len(first) == most:
             break
-    skips.refuse_if(not samples, data)
+    skips.refuse_if(not first, data)
     return samples
 
 
-def verify_folder(folder: Path, samples: Sequence[Sample], seed: int, progress: Progress) -> Verification:
-    """Through the driver that runs on the board. A few frames go first without stalls, to be timed."""
-    manifest, model, design = read_folder(folder)
-    progress.update("Compiling the Verilog", 0, None)
-    network, simulator = lower(design, *model.all_weights().values()), Simulator(folder, manifest)
-    timed = list(itertools.islice(itertools.cycle(samples), _BATCH))
+def verify_folder(folder: Path, samples: Mapping[str, Sequence[Sample]], seed: int, progress: Progress) -> Verification:
+    manifest, model = read_folder(folder)
+    networks = lower(model.card.design, model.all_weights())
+    try:
+        checks = [_verify_core(folder, manifest, own, samples[own.name], seed, progress) for own in networks]
+    except CircuitError as error:
+        return Verification(bit_exact=False, mismatch=str(error))
+    return Verification(
+        bit_exact=True,
+        frames=len(samples[networks[0].name]),
+        values=sum(values for values, _ in checks),
+        cycles_per_frame=interval(networks, [times[-1] - times[-2] for _, times in checks]),
+        latency_cycles=sum(own.runs * times[0] for own, (_, times) in zip(networks, checks, strict=True)),
+    )
+
+
+def _verify_core(
+    folder: Path, manifest: Manifest, network: IntegerNetwork, samples: Sequence[Sample], seed: int, progress: Progress
+) -> tuple[int, list[int]]:
+    """Through the driver that runs on the board. Gives the values compared, and when a batch without stalls ended."""
+    progress.update(f"Compiling the {network.name} network's Verilog", 0, None)
+    simulator, timed = (
+        Simulator(folder, manifest, network.name),
+        list(itertools.islice(itertools.cycle(samples), _BATCH)),
+    )
     batches = [samples[first : first + _BATCH] for first in range(0, len(samples), _BATCH)]
-    done, runs = itertools.count(1), min(usable_cores(), _MOST_RUNS, len(batches) + 1)
-    times, sizes, faults = list[int](), list[int](), list[str]()
+    done, runs, stage = (
+        itertools.count(1),
+        min(usable_cores(), _MOST_RUNS, len(batches) + 1),
+        f"Simulating the {network.name} network",
+    )
+    times, sizes, faults = list[int](), list[int](), dict[int, CircuitError]()
 
     def run(at: int) -> None:
-        with contextlib.closing(SimulatedBoard(simulator)) as board:
-            board.on_frame = lambda: progress.update("Simulating", next(done), len(samples) + len(timed))
-            try:
-                device = Device(board, folder, manifest, design, _BATCH)
-                if not at:
-                    _compare(timed, board, device, network, manifest.taps)
-                    times.extend(board.answered)
-                board.stall(seed + at)
-                for batch in itertools.takewhile(lambda _: not faults, batches[runs - 1 - at :: runs]):
-                    sizes.extend(_compare(batch, board, device, network, manifest.taps))
-            except CircuitError as error:
-                faults.append(str(error))
+        board = boards[at]
+        board.on_frame = lambda: progress.update(stage, next(done), len(samples) + len(timed))
+        try:
+            device = Device(board.overlay(), board.allocate, folder, simulator.core, network, _BATCH)
+            if not at:
+                _compare(timed, board, device, network, simulator.core.taps)
+                times.extend(board.answered)
+            board.stall(seed + at)
+            for batch in itertools.takewhile(lambda _: not faults, batches[runs - 1 - at :: runs]):
+                sizes.extend(_compare(batch, board, device, network, simulator.core.taps))
+        except CircuitError as error:
+            faults[at] = error
 
-    map_parts(run, range(runs))
-    return Verification(
-        bit_exact=not faults,
-        frames=len(sizes),
-        values=sum(sizes),
-        mismatch=faults[0] if faults else None,
-        cycles_per_frame=times[-1] - times[-2] if times else None,
-        latency_cycles=times[0] if times else None,
-    )
+    # The boards close first, so that an interruption doesn't wait for their threads.
+    with ThreadPoolExecutor(runs, "lowhawk") as pool, contextlib.ExitStack() as stack:
+        boards = [stack.enter_context(contextlib.closing(SimulatedBoard(simulator))) for _ in range(runs)]
+        list(pool.map(run, range(runs)))
+    if faults:
+        raise faults[min(faults)]
+    return sum(sizes), times
 
 
 def _compare(
@@ -109,7 +142,9 @@ def _compare(
         outputs, before = network.outputs(picture), sum(map(len, seen))
         seen = [_matched(own, tap, network, outputs, name) for own, tap in zip(seen, taps, strict=True)]
         if not np.array_equal(answer, network.answer(outputs)):
-            raise CircuitError(f"For {name}, every layer is right, but the answer on m_axis is not.")
+            raise CircuitError(
+                f"For {name}, every layer of the {network.name} network is right, but the answer on m_axis is not."
+            )
         sizes.append(before - sum(map(len, seen)))
     return sizes
 
@@ -118,14 +153,15 @@ def _matched(seen: Integers, tap: Tap, network: IntegerNetwork, outputs: Mapping
     """What is left of `seen` after one frame's values."""
     for stretch in tap.stretches:
         low, channels = network.steps[stretch.layer].span.low, np.array(stretch.channels)
+        layer = f"the {network.name} network's layer {stretch.layer}"
         wanted = np.where(channels < 0, low, outputs[stretch.layer][..., channels])
         if len(seen) < wanted.size:
-            raise CircuitError(f"For {name}, the layer {stretch.layer} gave {len(seen):,} of {wanted.size:,} values.")
+            raise CircuitError(f"For {name}, {layer} gave {len(seen):,} of {wanted.size:,} values.")
         found, seen = seen[: wanted.size].reshape(wanted.shape) + low, seen[wanted.size :]
         if (found != wanted).any():
             row, column, lane = place = tuple(np.argwhere(found != wanted)[0])
             raise CircuitError(
-                f"For {name}, the layer {stretch.layer} gave {found[place]} at row {row}, column {column}, channel "
+                f"For {name}, {layer} gave {found[place]} at row {row}, column {column}, channel "
                 f"{channels[lane]}, where the integer model has {wanted[place]}."
             )
     return seen

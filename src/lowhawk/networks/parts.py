@@ -28,7 +28,7 @@ from lowhawk.runtime.architecture import (
 
 BACKBONES = {
     "aerial": "patch 16, down 32, conv 32, down 64, conv 64, down 64, conv 64, conv 64",
-    "aerial-fpga": "patch 24, down 32, conv 32, down 48, conv 48, down 96, conv 96",
+    "aerial-fpga": "patch 16, down 24, conv 24, down 48, conv 48, down 48, conv 48, conv 48",
     "many": "patch 16, conv 16, down 64, conv 64, down 64, conv 64, down 64, conv 64, conv 64",
     "tiny-yolo": "conv 16, pool, conv 32, pool, conv 64, pool, conv 128, pool, conv 256, pool, "
     "conv 512, conv 1024, conv 512",

@@ -11,7 +11,7 @@ from lowhawk.runtime import views
 from lowhawk.runtime.architecture import Dense
 from lowhawk.runtime.backends import Array
 from lowhawk.runtime.fitting import Canvas
-from lowhawk.runtime.suppress import LOWEST_SCORE, best_rows, suppress
+from lowhawk.runtime.suppress import best_rows, suppress
 
 
 class DenseDecoder:
@@ -26,7 +26,6 @@ class DenseDecoder:
 
     def __call__(self, output: Array, canvas: Canvas, min_score: float) -> Boxes:
         output, sharpness = output.ravel(), self._design.sharpness
-        min_score = max(min_score, LOWEST_SCORE)
         least = math.log(min_score / (1 - min_score)) / sharpness if min_score < 1 else math.inf
         if not len(found := best_rows(np.flatnonzero((output >= least) & self._is_logit), output)):
             return Boxes()

@@ -22,7 +22,7 @@ from lowhawk.media.sources import Source
 from lowhawk.progress import SILENT, Progress
 from lowhawk.runtime.architecture import Dense, FindZoom
 from lowhawk.runtime.backends import Runner
-from lowhawk.runtime.engines import Engines
+from lowhawk.runtime.engines import Engines, Runners
 from lowhawk.runtime.foreign import choosing
 from lowhawk.runtime.foreign.adapter import Adapter, ForeignPipeline
 from lowhawk.runtime.foreign.coco_names import COCO_NAMES
@@ -30,7 +30,7 @@ from lowhawk.runtime.model_file import ModelFile
 from lowhawk.runtime.opening import Opened, open_model
 from lowhawk.runtime.pipelines import Pipeline, own_pipeline
 from lowhawk.runtime.streaming import OnFrame, Result, Stream
-from lowhawk.runtime.suppress import LOWEST_SCORE, check_min_score
+from lowhawk.runtime.suppress import LOWEST_SCORE
 from lowhawk.runtime.tiles import tile_size, tiled
 from lowhawk.runtime.views import WORKING_SCALE
 from lowhawk.workers import usable_cores
@@ -68,6 +68,7 @@ class Detector:
     is_large: bool
     usual_score: float
     tile: tuple[int, int] | None
+    _lock_needs = "a zoom network, as aerial has, and this model has none"
 
     def __init__(
         self,
@@ -87,7 +88,8 @@ class Detector:
     ) -> None:
         if threads is not None and threads < 1:
             raise LowhawkError(f"threads is {threads}. Give 1 or more.")
-        check_min_score(min_score)
+        if min_score is not None and not 0 <= min_score <= 1:
+            raise LowhawkError(f"min-score is {min_score}. Give a number from 0 to 1.")
         opened = open_model(model, progress)
         if opened.card and (family or names):
             raise LowhawkError(
@@ -97,8 +99,8 @@ class Detector:
         self.card, self.path, self.threads = opened.card, opened.path, threads or usable_cores()
         self.is_one_target = opened.card is not None and not isinstance(opened.card.design, Dense)
         self.can_lock = opened.card is not None and isinstance(opened.card.design, FindZoom)
-        self._engines = Engines(opened, backend, precision, self.threads, tail, tail_layers)
-        self.backend, self.precision = self._engines.description, self._engines.engine.precision
+        self._engines = self._start(opened, backend, precision, tail, tail_layers)
+        self.backend, self.precision = self._engines.description, self._engines.precision
         self.int8_speedup = self._engines.int8_speedup
         self._idle = deque([self._first_pipeline(opened, adapters, _read_names(names), progress)])
         self._turn = threading.Lock() if self._engines.is_shared else contextlib.nullcontext()
@@ -141,7 +143,7 @@ class Detector:
         if lock and not self.is_one_target:
             raise LowhawkError("The lock follows one target, and this model finds many objects. Leave it out.")
         if lock and not self.can_lock:
-            raise LowhawkError("The lock needs a zoom network, as aerial has, and this model has none. Leave it out.")
+            raise LowhawkError(f"The lock needs {self._lock_needs}. Leave it out.")
         return Stream(self, lock, motion_gate, on_frame).run(source, progress)
 
     def narrow(self, classes: Sequence[str]) -> None:
@@ -171,6 +173,9 @@ class Detector:
             return boxes
         labels = self._numbers[boxes.labels]
         return Boxes(*(column[labels >= 0] for column in (boxes.xyxy, boxes.scores, labels)))
+
+    def _start(self, opened: Opened, backend: str, precision: str, tail: str | None, layers: int | None) -> Runners:
+        return Engines(opened, backend, precision, self.threads, tail, layers)
 
     def _first_pipeline(
         self, opened: Opened, adapters: Sequence[Adapter], names: Sequence[str], progress: Progress

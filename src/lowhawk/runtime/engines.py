@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
 from lowhawk.errors import LowhawkError, check_choice, require_extra
@@ -15,8 +16,8 @@ from lowhawk.runtime.tail import SplitRunner, check_tail
 _LARGE_BYTES = 40_000_000
 
 
-class Engines:
-    """Starts runners for a model. `backend` and `precision` may each be "auto", for the faster here.
+class Runners(ABC):
+    """Where a model's networks run.
 
     Attributes:
         is_shared: The model is large, so one runner on all the threads serves every frame. That is
@@ -24,6 +25,19 @@ class Engines:
         int8_speedup: How many times as fast as float int8 was here, if both were timed.
         description: The back end, and any other that runs the last layers.
     """
+
+    description: str
+    precision: str | None
+    is_shared: bool = False
+    int8_speedup: float | None = None
+
+    @abstractmethod
+    def runners(self) -> Mapping[str, Runner]:
+        """A runner for each network, for one more thread."""
+
+
+class Engines(Runners):
+    """On a runtime. `backend` and `precision` may each be "auto", for the faster here."""
 
     def __init__(
         self, model: Opened, backend: str, precision: str, threads: int, tail: str | None, tail_layers: int | None
@@ -46,10 +60,9 @@ class Engines:
         self.engine, self.int8_speedup = fastest_engine(identity, engines, start)
         last = "layer" if self._tail_layers == 1 else f"{self._tail_layers} layers"
         self.description = self.engine.backend + (f" (the last {last} on {tail})" if tail else "")
-        self._ready = [start(self.engine)]
+        self.precision, self._ready = self.engine.precision, [start(self.engine)]
 
     def runners(self) -> Mapping[str, Runner]:
-        """A runner for each network, which no other caller has."""
         return self._ready.pop() if self._ready else self._start(self.engine)
 
     def _start(self, engine: Engine) -> Mapping[str, Runner]:

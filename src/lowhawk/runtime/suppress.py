@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from lowhawk.boxes import Boxes, Floats
-from lowhawk.errors import LowhawkError
 from lowhawk.objects import Ints
 from lowhawk.runtime.backends import Array
 
@@ -16,11 +15,6 @@ AP_FLOOR = 0.01
 """The least score of the boxes that lowhawk measures AP on."""
 MOST_CANDIDATES = 8000
 _CLASS_GAP = 1e6
-
-
-def check_min_score(min_score: float | None) -> None:
-    if min_score is not None and not 0 <= min_score <= 1:
-        raise LowhawkError(f"min-score is {min_score}. Give a number from 0 to 1.")
 
 
 def best_rows(rows: Ints, scores: Array) -> Ints:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from amaranth.back import verilog
 from amaranth.hdl import ClockDomain, Module, Signal, Value
 
-from lowhawk.fpga.interface import BEAT_BYTES, TOP, Register
+from lowhawk.fpga.interface import BEAT_BYTES, Register
 from lowhawk.fpga.rtl.parts import Stream, connect, counter, delayed, regrouped
 
 _ADDRESS_BITS = 12
@@ -29,7 +29,8 @@ class Shell:
         fault: For that engine to set if the memory answers with an error.
     """
 
-    def __init__(self, identity: int, has_memory: bool) -> None:
+    def __init__(self, name: str, identity: int, has_memory: bool) -> None:
+        self._name = name
         self.m, self._ports, self._taps = Module(), list[Signal](), 0
         self.parts: dict[str, str] = {}
         buses = "s_axi:s_axis:m_axis" + ":m_axi" * has_memory
@@ -54,7 +55,7 @@ class Shell:
     def part(self, name: str) -> Module:
         """A module whose resources are counted on their own."""
         own = f"part{len(self.parts)}_{re.sub('[^A-Za-z0-9]', '_', name)[:40]}"
-        self.parts[name] = f"{TOP}.{own}"
+        self.parts[name] = f"{self._name}.{own}"
         self.m.submodules[own] = module = Module()
         return module
 
@@ -78,7 +79,7 @@ class Shell:
         m.d.sync += self._frames.eq(self._frames + (out.fires & ends_frame))
 
     def verilog(self) -> str:
-        return str(verilog.convert(self.m, name=TOP, ports=self._ports, emit_src=False))
+        return str(verilog.convert(self.m, name=self._name, ports=self._ports, emit_src=False))
 
     def _registers(self, identity: int) -> None:
         """AXI4-Lite. A write waits for both its address and its data, and no output follows an input at once."""

@@ -20,7 +20,7 @@ static Vtop *top;
 static std::mt19937 dice;
 static bool stalling;
 static uint64_t now, last_move;
-static FILE *taps[{{ taps }}];
+static FILE *taps[{{ core.taps | length }}];
 
 static void insist(bool holds, const char *fault) {
     if (!holds) throw std::runtime_error(fault);
@@ -40,31 +40,31 @@ struct Mood {
     }
 };
 
-{% if memory_bytes %}
+{% if core.memory_bytes %}
 // One budget of bytes serves reads and writes, in turn. A write takes effect only when it is answered.
 struct Dram {
     struct Burst { uint64_t at, words, id, due; Bytes data; };
     static const size_t WORD = sizeof top->m_axi_rdata;
-    Bytes bytes = Bytes({{ memory_bytes }});
+    Bytes bytes = Bytes({{ core.memory_bytes }});
     std::deque<Burst> reads, writes, answers;
     double budget = 0;
     bool writes_next = false;
     Mood addresses, data;
 
     Burst burst(uint64_t address, unsigned length, unsigned size, unsigned kind, unsigned id) {
-        uint64_t at = address - {{ memory_address }}, count = (length + 1) * WORD;
+        uint64_t at = address - {{ address }}, count = (length + 1) * WORD;
         insist(at < bytes.size() && at + count <= bytes.size(), "a burst left the accelerator's memory");
         insist((1u << size) == WORD && kind == 1 && length < 16 && address % WORD == 0, "a burst had a wrong form");
         insist(address % 4096 + count <= 4096, "a burst crossed a 4 kB boundary");
-        return {at, length + 1u, id, now + {{ latency }}, {}};
+        return {at, length + 1u, id, now + {{ board.dram_latency_cycles }}, {}};
     }
 
     void drive() {
         bool takes = addresses.goes(), moves = data.goes();
-        top->m_axi_arready = takes && reads.size() < {{ open_bursts }};
-        top->m_axi_awready = takes && writes.size() + answers.size() < {{ open_bursts }};
+        top->m_axi_arready = takes && reads.size() < {{ bursts }};
+        top->m_axi_awready = takes && writes.size() + answers.size() < {{ bursts }};
         top->m_axi_bvalid = !answers.empty() && answers[0].due <= now;
-        budget = std::min(budget + {{ bytes_per_cycle }}, 2.0 * std::max<double>(WORD, {{ bytes_per_cycle }}));
+        budget = std::min(budget + {{ board.dram_bytes_per_cycle }}, 2.0 * std::max<double>(WORD, {{ board.dram_bytes_per_cycle }}));
         bool may_read = moves && !reads.empty() && reads[0].due <= now;
         bool may_write = moves && !writes.empty() && top->m_axi_wvalid;
         if (budget < 2 * WORD && may_read && may_write) (writes_next ? may_read : may_write) = false;
@@ -85,7 +85,7 @@ struct Dram {
             Burst &own = writes[0];
             insist(top->m_axi_wvalid && top->m_axi_wlast == (own.words == 1), "a write's WVALID or WLAST was wrong");
             own.data.insert(own.data.end(), (char *)&top->m_axi_wdata, (char *)&top->m_axi_wdata + WORD);
-            budget -= WORD, writes_next = false, own.due = now + {{ latency }};
+            budget -= WORD, writes_next = false, own.due = now + {{ board.dram_latency_cycles }};
             if (!--own.words) answers.push_back(own), writes.pop_front();
         }
         if (top->m_axi_bvalid && top->m_axi_bready) {
@@ -116,9 +116,9 @@ static void settle() {
 
 static void rise() {
     dram.sample();
-{% for at in range(taps) %}
-    if (top->rootp->lowhawk__DOT__tap{{ at }}_fires && taps[{{ at }}]) {
-        fwrite(&top->rootp->lowhawk__DOT__tap{{ at }}, sizeof top->rootp->lowhawk__DOT__tap{{ at }}, 1, taps[{{ at }}]);
+{% for at in range(core.taps | length) %}
+    if (top->rootp->{{ top }}__DOT__tap{{ at }}_fires && taps[{{ at }}]) {
+        fwrite(&top->rootp->{{ top }}__DOT__tap{{ at }}, sizeof top->rootp->{{ top }}__DOT__tap{{ at }}, 1, taps[{{ at }}]);
         last_move = now;
     }
 {% endfor %}

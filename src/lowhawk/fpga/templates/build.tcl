@@ -1,5 +1,5 @@
 # Builds lowhawk.bit and lowhawk.hwh for the {{ board.name }}:    vivado -mode batch -source build.tcl
-# lowhawk's authors have not run this script. It needs the board's files installed in Vivado.
+# This script has never been run in Vivado. It needs the board's files installed in Vivado.
 set here [file dirname [file normalize [info script]]]
 set board [lindex [get_board_parts -quiet -latest_file_version {{ board.vivado_board }}] 0]
 if {$board eq ""} {
@@ -7,7 +7,9 @@ if {$board eq ""} {
 }
 create_project -force lowhawk [file join $here vivado] -part {{ board.part }}
 set_property board_part $board [current_project]
-add_files [list [file join $here lowhawk.v]]
+{% for module in cores.values() %}
+add_files [list [file join $here {{ module }}.v]]
+{% endfor %}
 update_compile_order -fileset sources_1
 create_bd_design system
 
@@ -17,6 +19,12 @@ proc add_ip {kind name} {
 
 proc join_bus {from to} {
     connect_bd_intf_net [get_bd_intf_pins $from] [get_bd_intf_pins $to]
+}
+
+proc join_pins {from args} {
+    foreach to $args {
+        connect_bd_net [get_bd_pins $from] [get_bd_pins $to]
+    }
 }
 
 {% if board.family == "xc7" %}
@@ -35,37 +43,35 @@ set_property -dict {
 } $ps
 {% endif %}
 
-# The driver finds these two by name. PYNQ drives a DMA only in simple mode, without scatter-gather.
-create_bd_cell -type module -reference lowhawk accelerator
+set_property -dict {CONFIG.NUM_SI 1 CONFIG.NUM_MI {{ 2 * cores | length }}} [add_ip smartconnect control]
+set_property -dict {CONFIG.NUM_SI {{ (3 if has_memory else 2) * cores | length }} CONFIG.NUM_MI 1} [add_ip smartconnect memory]
+add_ip proc_sys_reset resets
+join_bus ps/{{ ps.master }} control/S00_AXI
+join_bus memory/M00_AXI ps/{{ ps.slave }}
+join_pins ps/{{ ps.reset }} resets/ext_reset_in
+join_pins ps/{{ ps.clock }} {{ ps.clocks }} control/aclk memory/aclk resets/slowest_sync_clk
+join_pins resets/peripheral_aresetn control/aresetn memory/aresetn
+
+# The driver finds each core and its DMA by name. PYNQ drives a DMA only in simple mode, without scatter-gather.
+{% for name, module in cores.items() %}
+{% set masters = [name ~ "_dma/M_AXI_MM2S", name ~ "_dma/M_AXI_S2MM"] + [name ~ "/m_axi"] * has_memory %}
+{% set first = loop.index0 * masters | length %}
+create_bd_cell -type module -reference {{ module }} {{ name }}
 set_property -dict {
     CONFIG.c_include_sg 0 CONFIG.c_sg_length_width 26
     CONFIG.c_m_axi_mm2s_data_width 64 CONFIG.c_m_axis_mm2s_tdata_width 64
-} [add_ip axi_dma dma]
-set_property -dict {CONFIG.NUM_SI 1 CONFIG.NUM_MI 2} [add_ip smartconnect control]
-set_property -dict {CONFIG.NUM_SI {{ 3 if has_memory else 2 }} CONFIG.NUM_MI 1} [add_ip smartconnect memory]
-add_ip proc_sys_reset resets
+} [add_ip axi_dma {{ name }}_dma]
+join_bus control/M0{{ 2 * loop.index0 }}_AXI {{ name }}_dma/S_AXI_LITE
+join_bus control/M0{{ 2 * loop.index0 + 1 }}_AXI {{ name }}/s_axi
+join_bus {{ name }}_dma/M_AXIS_MM2S {{ name }}/s_axis
+join_bus {{ name }}/m_axis {{ name }}_dma/S_AXIS_S2MM
+{% for master in masters %}
+join_bus {{ master }} memory/S0{{ first + loop.index0 }}_AXI
+{% endfor %}
+join_pins ps/{{ ps.clock }} {{ name }}/aclk {{ name }}_dma/s_axi_lite_aclk {{ name }}_dma/m_axi_mm2s_aclk {{ name }}_dma/m_axi_s2mm_aclk
+join_pins resets/peripheral_aresetn {{ name }}/aresetn {{ name }}_dma/axi_resetn
 
-join_bus ps/{{ ps.master }} control/S00_AXI
-join_bus control/M00_AXI dma/S_AXI_LITE
-join_bus control/M01_AXI accelerator/s_axi
-join_bus dma/M_AXIS_MM2S accelerator/s_axis
-join_bus accelerator/m_axis dma/S_AXIS_S2MM
-join_bus dma/M_AXI_MM2S memory/S00_AXI
-join_bus dma/M_AXI_S2MM memory/S01_AXI
-{% if has_memory %}
-join_bus accelerator/m_axi memory/S02_AXI
-{% endif %}
-join_bus memory/M00_AXI ps/{{ ps.slave }}
-foreach pin {
-    {{ ps.clocks }} accelerator/aclk control/aclk memory/aclk resets/slowest_sync_clk
-    dma/s_axi_lite_aclk dma/m_axi_mm2s_aclk dma/m_axi_s2mm_aclk
-} {
-    connect_bd_net [get_bd_pins ps/{{ ps.clock }}] [get_bd_pins $pin]
-}
-connect_bd_net [get_bd_pins ps/{{ ps.reset }}] [get_bd_pins resets/ext_reset_in]
-foreach pin {accelerator/aresetn control/aresetn memory/aresetn dma/axi_resetn} {
-    connect_bd_net [get_bd_pins resets/peripheral_aresetn] [get_bd_pins $pin]
-}
+{% endfor %}
 assign_bd_address
 validate_bd_design
 save_bd_design
