@@ -235,7 +235,7 @@ def test_the_report_says_what_its_figures_are(small, show, tmp_path):
 def test_one_flipped_weight_in_the_verilog_fails_the_check(small, flight, cli, tmp_path):
     path = Path(shutil.copytree(small.folder, tmp_path / "edited")) / "lowhawk_dense.v"
     text = path.read_text()
-    start = re.search(r"module \\lowhawk_dense\.part2_down ", text).end()
+    start = text.index("rom_style", text.index("module \\lowhawk_dense.part2_down "))
     word = re.compile(r"\[1\] = \d+'h\w*(\w);").search(text, start)
     path.write_text(f"{text[: word.start(1)]}{int(word[1], 16) ^ 4:x}{text[word.end(1) :]}")
     done = cli("fpga", "edited", "--verify", flight, "--json")
@@ -270,7 +270,17 @@ def test_the_driver_needs_only_what_the_docs_install_on_a_board(bundled, flight)
     )
     used = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     ours = {name for name in used if not name.startswith(("_", "cython"))}
-    assert ours <= {"lowhawk", "numpy", "cv2", "PIL", "msgspec", "simplejpeg", "google", "typing_extensions"}
+    assert ours <= {
+        "lowhawk",
+        "numpy",
+        "cv2",
+        "PIL",
+        "msgspec",
+        "simplejpeg",
+        "google",
+        "platformdirs",
+        "typing_extensions",
+    }
 
 
 @pytest.mark.parametrize(("board", "engine"), [("pynq-z1", "streaming"), ("ultra96", "shared")])
@@ -324,7 +334,7 @@ def test_a_circuit_that_turns_out_too_large_is_planned_again(many, tmp_path, mon
         ("deepz", "the layer stem is in float, and"),
         ("hwac", "the layer stem is in float16, and"),
         ("traix", "the layer stem has 16 bits, and the limit is 8"),
-        ({"base": "skynet", "bits": {"body8": [4, 4]}}, "the layer join8 joins maps of different bit widths"),
+        ({"base": "skynet", "bits": {"body4": [4, 4]}}, "the layer join8 joins maps of different bit widths"),
     ],
 )
 def test_what_the_accelerator_cannot_run_is_refused_with_the_layer(recipe, words):

@@ -208,3 +208,15 @@ def test_a_student_comes_nearer_its_teacher_and_inherits_its_record(flight, tmp_
 def test_a_mistake_in_a_file_is_refused_with_the_choices(tmp_path, text, message):
     with pytest.raises(LowhawkError, match=r"r\.toml: .*" + re.escape(message)):
         lowhawk.recipes(write(tmp_path, {"r.toml": text}) / "r.toml")
+
+
+def test_a_cell_head_learns_to_find_the_target_and_adds_its_prior(tmp_path):
+    from lowhawk.data.synthetic import draw_flight
+
+    draw_flight(tmp_path / "flight", 60, seed=3)
+    keys = {"backbone": "aerial-fpga", "neck": "pyramid", "head": "cell", "score_loss": "softmax", "box_loss": "giou"}
+    trained = lowhawk.train(tmp_path / "flight", tmp_path / "m.onnx", recipe=keys, steps=250, validation=0.25)
+    prior = lowhawk.read_model(trained.model).float_weights("anchored")["prior.map"]
+    assert trained.iou > 0.3
+    assert prior[0].min() < -1
+    assert not prior[1:].any()

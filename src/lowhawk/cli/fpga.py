@@ -14,7 +14,7 @@ from lowhawk.errors import LowhawkError
 
 @command(
     help="Turn a detector into an accelerator: Verilog, a Vivado script, a driver and a report.\n\n"
-    "MODEL is one of lowhawk's own in integers, or aerial-fpga or thermal. A folder that this command wrote "
+    "MODEL is one of lowhawk's own in integers, such as aerial-fpga. A folder that this command wrote "
     "is only verified, as it now stands."
 )
 @argument("model")

@@ -14,7 +14,9 @@ from lowhawk.errors import LowhawkError
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path, readable=False)
-MODEL_HELP = "an ONNX or TFLite file, hf:NAME or a hub model's folder, or one of aerial, thermal and people."
+MODEL_HELP = (
+    "an ONNX or TFLite file, hf:NAME or a hub model's folder, or one of aerial, aerial-fpga, thermal and people."
+)
 RULES_HELP = "dac2018-gpu, dac2018-fpga to dac2022-fpga, or a TOML file."
 FORMATS = "COCO, VOC, YOLO, CVAT, LabelMe, Open Images, MOT or plain text"
 
