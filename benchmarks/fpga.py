@@ -49,7 +49,7 @@ def main() -> None:
         if not (made.bit_exact and made.fits):
             raise SystemExit(f"{name} on the {board}: {made.verification.mismatch or 'it does not fit'}")
         kinds = zip(astuple(made.resources), astuple(BOARDS[board].has), strict=True)
-        scores = ious(lowhawk.Accelerator(folder, on="numpy"), test)
+        scores = ious(lowhawk.Detector(folder, backend="numpy"), test)
         cells = [
             *(f"`{name}`", board, engine),
             *(f"{own:,}" for own in (made.cycles_per_frame, made.predicted_cycles, made.latency_cycles)),

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import re
 import shutil
@@ -5,6 +6,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -12,6 +14,7 @@ import pytest
 import torch
 from circuits import EVERY_LAYER, MANY, conv, head, random_model
 from conftest import lacking
+from helpers import write
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -24,8 +27,10 @@ from lowhawk.fpga.coding import packed, products_in_a_dsp, unpacked
 from lowhawk.fpga.integer import interval
 from lowhawk.fpga.interface import HEAD_STEP
 from lowhawk.fpga.lowering import check_design, lower
+from lowhawk.fpga.manifest import read_folder
 from lowhawk.fpga.planning import choose_plans
 from lowhawk.fpga.scans import LOOPS, Scan
+from lowhawk.fpga.simulation import SimulatedBoard, Simulator
 from lowhawk.fpga.tools import tool_versions
 from lowhawk.media.pictures import read_picture
 from lowhawk.networks.modules import NetworkModule
@@ -98,7 +103,7 @@ def test_every_integer_layer_is_the_float_layer_rounded(every_layer, flight):
 def test_the_driver_gives_the_detector_s_boxes_for_each_kind_of_head(name, request, flight, tmp_path):
     model = request.getfixturevalue(name)
     lowhawk.build_accelerator(model, tmp_path, board="ultra96", min_fps=1, estimate=True)
-    runs = (own.stream(flight) for own in (lowhawk.Accelerator(tmp_path, on="numpy"), lowhawk.Detector(model)))
+    runs = (own.stream(flight) for own in (lowhawk.Detector(tmp_path, backend="numpy"), lowhawk.Detector(model)))
     gaps = [np.abs(a.boxes.xyxy[0] - b.boxes.xyxy[0]).max() for a, b in zip(*runs, strict=True)]
     assert np.median(gaps) < 1
 
@@ -107,7 +112,7 @@ def test_the_driver_gives_the_detector_s_boxes_for_each_kind_of_head(name, reque
 def test_the_bundled_models_drivers_agree_with_their_detectors(model, real_data, tmp_path):
     frames = sorted((real_data / "dac").glob("*0.jpg"))
     lowhawk.build_accelerator(model, tmp_path, board="ultra96", min_fps=1, estimate=True)
-    runs = [list(own.stream(frames)) for own in (lowhawk.Accelerator(tmp_path, on="numpy"), lowhawk.Detector(model))]
+    runs = [list(own.stream(frames)) for own in (lowhawk.Detector(tmp_path, backend="numpy"), lowhawk.Detector(model))]
     overlaps = paired_iou(*([result.boxes.xyxy[0] for result in run] for run in runs))
     assert np.median(overlaps) > 0.95
     assert overlaps.mean() > 0.92
@@ -120,9 +125,36 @@ def test_both_cores_of_the_bundled_model_match_on_real_frames(bundled, real_data
     assert checked.cycles_per_frame < min(125e6 / 300, checked.latency_cycles)
 
 
+def test_bench_and_detect_take_the_folder_as_a_model(bundled, flight, cli):
+    run = json.loads(cli("bench", bundled, flight, "--backend", "numpy", "--repeats", 1, "--json").stdout)
+    assert (run["backend"], run["frames"]) == ("fpga (numpy)", 12)
+    assert cli("detect", flight, "--model", bundled, "--backend", "numpy", "--out", "r.json").returncode == 0
+    assert json.loads(cli("evaluate", flight, "r.json", "--json").stdout)["iou"] == pytest.approx(run["iou"], abs=1e-3)
+    assert "Choose from: auto, board" in cli("bench", bundled, flight, "--backend", "openvino").stderr
+    assert "Leave out --precision" in cli("bench", bundled, flight, "--precision", "float").stderr
+
+
+def test_a_board_is_driven_through_pynq_and_refuses_another_bitstream(small, flight, tmp_path, monkeypatch):
+    folder, other = Path(shutil.copytree(small.folder, tmp_path / "copy")), tmp_path / "other"
+    lowhawk.build_accelerator(
+        random_model(MANY, tmp_path / "m.onnx", seed=1), other, board="pynq-z1", estimate=True, min_fps=1
+    )
+    with contextlib.closing(SimulatedBoard(Simulator(folder, read_folder(folder)[0], "dense"))) as board:
+        pynq = SimpleNamespace(Overlay=lambda path: board.overlay(), allocate=board.allocate)
+        monkeypatch.setitem(sys.modules, "pynq", pynq)
+        with pytest.raises(LowhawkError, match=r"lowhawk\.bit: is missing\. Run `vivado"):
+            lowhawk.Detector(folder)
+        for own in (folder, other):
+            write(own, {"lowhawk.bit": "", "lowhawk.hwh": ""})
+        runs = [list(lowhawk.Detector(folder, backend=name, threads=5).stream(flight)) for name in ("auto", "numpy")]
+        assert [own.boxes.xyxy.tolist() for own in runs[0]] == [own.boxes.xyxy.tolist() for own in runs[1]]
+        with pytest.raises(LowhawkError, match="built for another model"):
+            lowhawk.Detector(other)
+
+
 def test_the_accelerator_refuses_a_lock_that_it_lacks_the_logits_for(bundled, flight):
     with pytest.raises(LowhawkError, match="The lock needs every cell"):
-        lowhawk.Accelerator(bundled, on="numpy").stream(flight, lock=True)
+        lowhawk.Detector(bundled, backend="numpy").stream(flight, lock=True)
 
 
 @given(
@@ -247,7 +279,9 @@ def test_one_flipped_weight_in_the_verilog_fails_the_check(small, flight, cli, t
 
 def test_the_driver_gives_the_same_boxes_from_the_verilog_as_from_numpy(small, frames):
     (frames / "3.jpg").write_bytes(b"")
-    simulated, exact = (list(lowhawk.Accelerator(small.folder, on=on).stream(frames)) for on in ("verilator", "numpy"))
+    simulated, exact = (
+        list(lowhawk.Detector(small.folder, backend=on).stream(frames)) for on in ("verilator", "numpy")
+    )
     assert [bool(own.error) for own in simulated] == [at == 3 for at in range(12)]
     assert sum(len(own.boxes) for own in exact) > 12
     assert [own.boxes.xyxy.tolist() for own in simulated] == [own.boxes.xyxy.tolist() for own in exact]
@@ -256,7 +290,7 @@ def test_the_driver_gives_the_same_boxes_from_the_verilog_as_from_numpy(small, f
 @pytest.mark.usefixtures("_sandbox")
 def test_the_folder_is_a_contest_entry(bundled, flight, tmp_path):
     main = Path(shutil.copytree(bundled, tmp_path / "entry")) / "main.py"
-    main.write_text(main.read_text().replace('ON = "board"', 'ON = "numpy"'))
+    main.write_text(main.read_text().replace('BACKEND = "board"', 'BACKEND = "numpy"'))
     trials = [lowhawk.check_entry(entry, flight, "dac2022-fpga") for entry in (main.parent, "aerial-fpga")]
     assert trials[0].missed == 0
     assert trials[0].iou == pytest.approx(trials[1].iou, abs=0.1)
@@ -265,7 +299,7 @@ def test_the_folder_is_a_contest_entry(bundled, flight, tmp_path):
 def test_the_driver_needs_only_what_the_docs_install_on_a_board(bundled, flight):
     code = (
         "import sys, lowhawk, lowhawk.contest.answering; before = set(sys.stdlib_module_names)\n"
-        f"assert len(list(lowhawk.Accelerator({str(bundled)!r}, on='numpy').stream({str(flight)!r}))) == 12\n"
+        f"assert len(list(lowhawk.Detector({str(bundled)!r}, backend='numpy').stream({str(flight)!r}))) == 12\n"
         "print(*{name.partition('.')[0] for name in sys.modules} - before)"
     )
     used = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
@@ -377,7 +411,7 @@ def test_missing_tools_are_named_with_how_to_get_them(many, flight, cli, monkeyp
 def test_a_folder_that_does_not_belong_together_is_refused(small, tmp_path):
     folder = Path(shutil.copytree(small.folder, tmp_path / "copy"))
     with pytest.raises(LowhawkError, match="no pynq package"):
-        lowhawk.Accelerator(folder)
+        lowhawk.Detector(folder)
     manifest = json.loads((path := folder / "accelerator.json").read_text())
     for change, words in (
         ({"format_version": 9}, "Upgrade"),
@@ -386,4 +420,10 @@ def test_a_folder_that_does_not_belong_together_is_refused(small, tmp_path):
     ):
         path.write_bytes(msgspec.json.encode(manifest | change))
         with pytest.raises(LowhawkError, match=words):
-            lowhawk.Accelerator(folder, on="numpy")
+            lowhawk.Detector(folder, backend="numpy")
+
+
+def test_a_stored_folder_still_opens_and_gives_its_boxes():
+    detector = lowhawk.Detector(Path(__file__).parent / "stored" / "accelerator-v1", backend="numpy")
+    boxes = detector((np.arange(32 * 64 * 3) * 7 % 256).astype(np.uint8).reshape(32, 64, 3))
+    assert boxes.xyxy[0] == pytest.approx([0.0, 30.34, 5.21, 32.0], abs=0.01)

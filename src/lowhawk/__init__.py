@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from lowhawk.errors import LimitError, LowhawkError
     from lowhawk.evaluation.arrays import average_precision
     from lowhawk.evaluation.evaluate import evaluate
-    from lowhawk.fpga.driver import Accelerator
     from lowhawk.fpga.job import build_accelerator, verify_accelerator
     from lowhawk.measure.bench import bench
     from lowhawk.measure.record import read_run
@@ -41,7 +40,6 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "Accelerator",
     "Adapter",
     "Boxes",
     "Contest",
@@ -79,7 +77,6 @@ __all__ = [
 
 # Each name is imported on first use, so that a command pays only for the libraries that it needs.
 _HOMES = {
-    "Accelerator": "fpga.driver",
     "Adapter": "runtime.foreign.adapter",
     "Boxes": "boxes",
     "Contest": "contest.host",

@@ -15,14 +15,18 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path, readable=False)
 MODEL_HELP = (
-    "an ONNX or TFLite file, hf:NAME or a hub model's folder, or one of aerial, aerial-fpga, thermal and people."
+    "an ONNX or TFLite file, hf:NAME, a hub model's or an accelerator's folder, "
+    "or one of aerial, aerial-fpga, thermal and people."
 )
 RULES_HELP = "dac2018-gpu, dac2018-fpga to dac2022-fpga, or a TOML file."
 FORMATS = "COCO, VOC, YOLO, CVAT, LabelMe, Open Images, MOT or plain text"
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 _backend = click.option(
-    "--backend", default="auto", help="openvino or onnxruntime, with any :DEVICE, or auto for the faster here."
+    "--backend",
+    default="auto",
+    help="openvino or onnxruntime, with any :DEVICE, or auto for the faster here. "
+    "For an accelerator: board, verilator or numpy.",
 )
 _threads = click.option("--threads", type=int, help="Worker threads.  [default: one for each core]")
 report = click.option("--report", type=PATH, help="An offline HTML report to write.")

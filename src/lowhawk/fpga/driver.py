@@ -1,65 +1,41 @@
-"""An accelerator as a detector. On a board this needs neither a runtime nor Amaranth."""
+"""An accelerator's cores, for `Detector` to run on. On a board this needs neither a runtime nor Amaranth."""
 
 from __future__ import annotations
 
+import functools
 import importlib
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from lowhawk.errors import LowhawkError, check_choice
-from lowhawk.files import PathLike
 from lowhawk.fpga.device import Device
 from lowhawk.fpga.integer import IntegerNetwork
 from lowhawk.fpga.lowering import lower, picks
-from lowhawk.fpga.manifest import BITSTREAM, Manifest, read_folder
+from lowhawk.fpga.manifest import BITSTREAM, MODEL, Manifest, read_folder
 from lowhawk.fpga.runners import Batcher, CoreRunner
-from lowhawk.runtime.backends import Runner
-from lowhawk.runtime.detector import Detector
-from lowhawk.runtime.engines import Runners
+from lowhawk.runtime.backends import Runner, Runners
 from lowhawk.runtime.model_file import ModelFile
-from lowhawk.workers import usable_cores
+from lowhawk.runtime.opening import Opened
 
-_THREADS_FOR_A_CORE = 2
-"""One can decode while the other waits for the fabric."""
-_LARGEST_BATCH = 16
+_BACKENDS, _LARGEST_BATCH = ("auto", "board", "verilator", "numpy"), 16
 
 
-class Accelerator(Detector):
-    """A `Detector` whose networks run on the circuit in a folder that `lowhawk fpga` wrote.
-
-    Args:
-        on: "board" for the bitstream through PYNQ, "verilator" for the Verilog in simulation, or "numpy" for the
-            integer model. All three give the same bits.
-        threads: Also the most pictures in a batch, up to 16.
-    """
-
-    def __init__(
-        self,
-        folder: PathLike,
-        *,
-        on: str = "board",
-        min_score: float | None = None,
-        classes: Sequence[str] = (),
-        tile: int | str | None = None,
-        threads: int | None = None,
-    ) -> None:
-        self._on, self._folder = check_choice("on", on, ("board", "verilator", "numpy")), Path(folder)
-        self._manifest, self._model = read_folder(self._folder)
-        threads = usable_cores() * (1 if on == "numpy" else _THREADS_FOR_A_CORE) if threads is None else threads
-        super().__init__(self._model, min_score=min_score, classes=classes, tile=tile, threads=threads)
-        if self.can_lock and picks(self._model.card.design, "finder"):
-            self.can_lock, self._lock_needs = False, "every cell's score, and this circuit gives only the best"
-
-    def _start(self, *_: object) -> Runners:
-        return _Cores(self._folder, self._manifest, self._model, self._on, min(self.threads, _LARGEST_BATCH))
+def open_accelerator(folder: Path) -> Opened:
+    manifest, model = read_folder(folder)
+    start = functools.partial(_Cores, folder, manifest, model)
+    return Opened(str(folder), folder / MODEL, {}, card=model.card, circuit=start)
 
 
 class _Cores(Runners):
-    def __init__(self, folder: Path, manifest: Manifest, model: ModelFile, on: str, most: int) -> None:
+    """On the board through PYNQ, in Verilator, or as the integer model in NumPy. All three give the same bits."""
+
+    def __init__(self, folder: Path, manifest: Manifest, model: ModelFile, backend: str, threads: int) -> None:
+        on = check_choice("An accelerator's --backend", backend, _BACKENDS).replace("auto", "board")
         self.description, self.precision = f"fpga ({on})", model.card.design.precision
-        board = _programmed(folder) if on == "board" else None
+        self.has_all_cells = not picks(model.card.design, "finder")
+        board, most = _programmed(folder) if on == "board" else None, min(threads, _LARGEST_BATCH)
 
         def batcher(network: IntegerNetwork) -> Batcher:
             overlay, allocate = board or self._simulated(folder, manifest, network.name)
@@ -84,7 +60,8 @@ def _programmed(folder: Path) -> tuple[Any, Any]:
         pynq = importlib.import_module("pynq")
     except ModuleNotFoundError as error:
         raise LowhawkError(
-            'There is no pynq package here. Run this on the board as root, or give on="numpy" or on="verilator".'
+            f"{folder}: is an accelerator, and there is no pynq package here. Run it on the board as root, or give "
+            "--backend numpy or verilator."
         ) from error
     for path in (bitstream := folder / BITSTREAM, bitstream.with_suffix(".hwh")):
         if not path.is_file():

@@ -17,7 +17,7 @@ from lowhawk.fpga.boards import Board, Resources, find_board, total
 from lowhawk.fpga.circuit import Circuit, generate
 from lowhawk.fpga.integer import IntegerNetwork, interval
 from lowhawk.fpga.lowering import check_design, lower
-from lowhawk.fpga.manifest import MANIFEST, MODEL, MOST_MHZ, Manifest, memory_path, read_folder, verilog_path
+from lowhawk.fpga.manifest import MODEL, MOST_MHZ, Manifest, memory_path, read_folder, verilog_path
 from lowhawk.fpga.planning import ENGINES, Plan, choose_plans
 from lowhawk.fpga.program import Program
 from lowhawk.fpga.report import write_report
@@ -28,6 +28,7 @@ from lowhawk.fpga.tools import require_tool
 from lowhawk.fpga.verify import Verification, read_samples, verify_folder
 from lowhawk.progress import SILENT, Progress
 from lowhawk.runtime.model_file import ModelFile, read_model
+from lowhawk.runtime.opening import MANIFEST
 from lowhawk.skips import Skips
 
 _MARGIN, _ATTEMPTS, _MOST_FRAMES = 0.96, 3, 2000

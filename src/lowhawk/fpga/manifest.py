@@ -11,9 +11,10 @@ from lowhawk.errors import LowhawkError
 from lowhawk.files import read_bytes
 from lowhawk.fpga.interface import module_name
 from lowhawk.runtime.model_file import ModelFile, read_model
+from lowhawk.runtime.opening import MANIFEST
 
 FORMAT_VERSION = 1
-MANIFEST, MODEL, BITSTREAM = "accelerator.json", "model.onnx", "lowhawk.bit"
+MODEL, BITSTREAM = "model.onnx", "lowhawk.bit"
 MOST_MHZ = 500
 
 
@@ -80,6 +81,6 @@ def read_folder(folder: Path) -> tuple[Manifest, ModelFile]:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise LowhawkError(f"{path}: is damaged ({error}). {remedy}") from error
     model = read_model(folder / MODEL)
-    if (model.fingerprint, model.card.design.networks.keys()) != (manifest.model, manifest.cores.keys()):
+    if model.fingerprint != manifest.model or set(model.card.design.networks) != set(manifest.cores):
         raise LowhawkError(f"{folder / MODEL}: is not the model whose weights are in the circuit. {remedy}")
     return manifest, model

@@ -8,7 +8,8 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -37,6 +38,28 @@ class Runner(Protocol):
 
     def __call__(self, batch: Array) -> Sequence[Array]:
         """The outputs, which are the caller's until the next call. Refilling one `batch` is fastest."""
+
+
+class Runners(ABC):
+    """Where a model's networks run.
+
+    Attributes:
+        is_shared: The model is large, so one runner on all the threads serves every frame. That is
+            nearly as fast as one for each thread, in a fraction of the memory.
+        int8_speedup: How many times as fast as float int8 was here, if both were timed.
+        description: The back end, and any other that runs the last layers.
+        has_all_cells: A finder's whole map comes back, and not only its best cell.
+    """
+
+    description: str
+    precision: str | None
+    is_shared: bool = False
+    int8_speedup: float | None = None
+    has_all_cells: bool = True
+
+    @abstractmethod
+    def runners(self) -> Mapping[str, Runner]:
+        """A runner for each network, for one more thread."""
 
 
 def blank_input(runner: Runner) -> Array:

@@ -22,7 +22,7 @@ from lowhawk.media.sources import Source
 from lowhawk.progress import SILENT, Progress
 from lowhawk.runtime.architecture import Dense, FindZoom
 from lowhawk.runtime.backends import Runner
-from lowhawk.runtime.engines import Engines, Runners
+from lowhawk.runtime.engines import start_engines
 from lowhawk.runtime.foreign import choosing
 from lowhawk.runtime.foreign.adapter import Adapter, ForeignPipeline
 from lowhawk.runtime.foreign.coco_names import COCO_NAMES
@@ -40,16 +40,17 @@ Names = PathLike | Sequence[str]
 
 
 class Detector:
-    """Runs a model on the CPU. Threads may share one.
+    """Runs a model. Threads may share one.
 
     Args:
-        model: An ONNX or TFLite file, a name such as "aerial", `hf:NAME`, or a hub model's folder.
+        model: An ONNX or TFLite file, a name such as "aerial", `hf:NAME`, a hub model's folder, or an accelerator's.
         min_score: Boxes that score less are dropped. The default is the model's own.
         classes: Give only these, which `Boxes.labels` then index.
         tile: Also run on overlapping tiles with this longer side in pixels, or "auto" for the model's own size.
         family: For another maker's file that doesn't tell: a family's name, `FILE.py:Class` or an `Adapter`.
         names: For such a file, its classes' names, or a file of them, or "coco".
         backend: "openvino", "onnxruntime", or "auto" for the faster on this machine. A device may follow a colon.
+            For an accelerator it is "board", which "auto" means, or "verilator" or "numpy".
         precision: The model's own, such as "int8", or "float", or "auto" for the faster. Only lowhawk's models choose.
         tail: Where the last layers run, as a back end with any device, such as "onnxruntime" or "openvino:GPU".
         tail_layers: How many convolutions that is. The default is the model's own.
@@ -68,7 +69,6 @@ class Detector:
     is_large: bool
     usual_score: float
     tile: tuple[int, int] | None
-    _lock_needs = "a zoom network, as aerial has, and this model has none"
 
     def __init__(
         self,
@@ -98,9 +98,9 @@ class Detector:
         adapters = [] if opened.card else choosing.candidates(opened.origin, opened.signs, family)
         self.card, self.path, self.threads = opened.card, opened.path, threads or usable_cores()
         self.is_one_target = opened.card is not None and not isinstance(opened.card.design, Dense)
-        self.can_lock = opened.card is not None and isinstance(opened.card.design, FindZoom)
-        self._engines = self._start(opened, backend, precision, tail, tail_layers)
+        self._engines = start_engines(opened, backend, precision, self.threads, tail, tail_layers)
         self.backend, self.precision = self._engines.description, self._engines.precision
+        self.can_lock = bool(self.card and isinstance(self.card.design, FindZoom) and self._engines.has_all_cells)
         self.int8_speedup = self._engines.int8_speedup
         self._idle = deque([self._first_pipeline(opened, adapters, _read_names(names), progress)])
         self._turn = threading.Lock() if self._engines.is_shared else contextlib.nullcontext()
@@ -142,8 +142,10 @@ class Detector:
         """
         if lock and not self.is_one_target:
             raise LowhawkError("The lock follows one target, and this model finds many objects. Leave it out.")
+        if lock and not self._engines.has_all_cells:
+            raise LowhawkError("The lock needs every cell's score, and this circuit gives only the best. Leave it out.")
         if lock and not self.can_lock:
-            raise LowhawkError(f"The lock needs {self._lock_needs}. Leave it out.")
+            raise LowhawkError("The lock needs a zoom network, as aerial has, and this model has none. Leave it out.")
         return Stream(self, lock, motion_gate, on_frame).run(source, progress)
 
     def narrow(self, classes: Sequence[str]) -> None:
@@ -174,9 +176,6 @@ class Detector:
         labels = self._numbers[boxes.labels]
         return Boxes(*(column[labels >= 0] for column in (boxes.xyxy, boxes.scores, labels)))
 
-    def _start(self, opened: Opened, backend: str, precision: str, tail: str | None, layers: int | None) -> Runners:
-        return Engines(opened, backend, precision, self.threads, tail, layers)
-
     def _first_pipeline(
         self, opened: Opened, adapters: Sequence[Adapter], names: Sequence[str], progress: Progress
     ) -> Pipeline:
@@ -186,7 +185,7 @@ class Detector:
         if card := opened.card:
             self._pipeline = functools.partial(own_pipeline, card.design)
             self.classes, self.usual_score = card.classes, card.min_score
-            network, scale = card.design.main, WORKING_SCALE if self.can_lock else 1
+            network, scale = card.design.main, WORKING_SCALE if isinstance(card.design, FindZoom) else 1
             self.input_size = scale * network.width, scale * network.height
         else:
             adapter = choosing.fitted(opened.origin, adapters, opened.signs, names, runners["network"], progress)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
 from lowhawk.errors import LowhawkError, check_choice, require_extra
-from lowhawk.runtime.backends import Runner, check_backend, installed_backends, start_runner
+from lowhawk.runtime.backends import Runner, Runners, check_backend, installed_backends, start_runner
 from lowhawk.runtime.choice import Engine, fastest_engine
 from lowhawk.runtime.floats import in_float
 from lowhawk.runtime.opening import Opened
@@ -16,24 +15,14 @@ from lowhawk.runtime.tail import SplitRunner, check_tail
 _LARGE_BYTES = 40_000_000
 
 
-class Runners(ABC):
-    """Where a model's networks run.
-
-    Attributes:
-        is_shared: The model is large, so one runner on all the threads serves every frame. That is
-            nearly as fast as one for each thread, in a fraction of the memory.
-        int8_speedup: How many times as fast as float int8 was here, if both were timed.
-        description: The back end, and any other that runs the last layers.
-    """
-
-    description: str
-    precision: str | None
-    is_shared: bool = False
-    int8_speedup: float | None = None
-
-    @abstractmethod
-    def runners(self) -> Mapping[str, Runner]:
-        """A runner for each network, for one more thread."""
+def start_engines(
+    model: Opened, backend: str, precision: str, threads: int, tail: str | None, tail_layers: int | None
+) -> Runners:
+    if not model.circuit:
+        return Engines(model, backend, precision, threads, tail, tail_layers)
+    if precision != "auto" or tail or tail_layers:
+        raise LowhawkError(f"{model.origin}: is an accelerator, which runs as it is. Leave out --precision and --tail.")
+    return model.circuit(backend, threads)
 
 
 class Engines(Runners):

@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
+import importlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from lowhawk.errors import LowhawkError
 from lowhawk.files import PathLike, read_bytes
 from lowhawk.progress import SILENT, Progress
+from lowhawk.runtime.backends import Runners
 from lowhawk.runtime.foreign import hub_cache
 from lowhawk.runtime.foreign.signs import Signs, is_tflite, onnx_signs, tflite_signs
-from lowhawk.runtime.model_file import HUB_MODELS, MAX_FILE_MB, ModelCard, ModelFile, find_model, own_model, parse_onnx
+from lowhawk.runtime.model_file import (
+    HUB_MODELS,
+    MAX_FILE_MB,
+    ModelCard,
+    ModelFile,
+    bundled_names,
+    find_model,
+    own_model,
+    parse_onnx,
+)
 
+MANIFEST = "accelerator.json"
 _EXPORT = "Export it as ONNX or TFLite with its maker's tool."
 
 
@@ -24,6 +36,7 @@ class Opened:
     Attributes:
         origin: What messages call it.
         only: The classes that its name stands for, if that is not all of them.
+        circuit: Starts an accelerator's cores, for a back end's name and a number of threads.
     """
 
     origin: str
@@ -33,6 +46,7 @@ class Opened:
     card: ModelCard | None = None
     signs: Signs = field(default_factory=Signs)
     only: tuple[str, ...] = ()
+    circuit: Callable[[str, int], Runners] | None = None
 
 
 def open_model(model: PathLike | ModelFile | None, progress: Progress = SILENT) -> Opened:
@@ -41,6 +55,10 @@ def open_model(model: PathLike | ModelFile | None, progress: Progress = SILENT) 
         return _own("The new model", None, model)
     origin = os.fspath(model or "")
     source, only = HUB_MODELS.get(model, (origin, ())) if isinstance(model, str) else (origin, ())
+    if source and model not in bundled_names() and os.path.isfile(Path(source, MANIFEST)):
+        # Its driver builds on this package, so it is found by name.
+        opened: Opened = importlib.import_module("lowhawk.fpga.driver").open_accelerator(Path(source))
+        return opened
     if source.startswith(hub_cache.PREFIX) or (os.path.isfile(Path(source, "config.json")) and source):
         path = hub_cache.converted(source if source.startswith(hub_cache.PREFIX) else Path(source), progress)
     else:

@@ -14,7 +14,7 @@ update_compile_order -fileset sources_1
 create_bd_design system
 
 proc add_ip {kind name} {
-    return [create_bd_cell -type ip -vlnv [lindex [get_ipdefs -all xilinx.com:ip:${kind}:*] end] $name]
+    return [create_bd_cell -type ip -vlnv [lindex [get_ipdefs xilinx.com:ip:${kind}:*] end] $name]
 }
 
 proc join_bus {from to} {
