@@ -24,6 +24,7 @@ from lowhawk.boxes import paired_iou
 from lowhawk.fpga import job
 from lowhawk.fpga.boards import BOARDS, Resources, total
 from lowhawk.fpga.coding import packed, products_in_a_dsp, unpacked
+from lowhawk.fpga.device import Device
 from lowhawk.fpga.integer import interval
 from lowhawk.fpga.interface import HEAD_STEP
 from lowhawk.fpga.lowering import check_design, lower
@@ -127,7 +128,7 @@ def test_both_cores_of_the_bundled_model_match_on_real_frames(bundled, real_data
 
 def test_bench_and_detect_take_the_folder_as_a_model(bundled, flight, cli):
     run = json.loads(cli("bench", bundled, flight, "--backend", "numpy", "--repeats", 1, "--json").stdout)
-    assert (run["backend"], run["frames"]) == ("fpga (numpy)", 12)
+    assert (run["backend"], run["frames"]) == ("the integer model on the CPU", 12)
     assert cli("detect", flight, "--model", bundled, "--backend", "numpy", "--out", "r.json").returncode == 0
     assert json.loads(cli("evaluate", flight, "r.json", "--json").stdout)["iou"] == pytest.approx(run["iou"], abs=1e-3)
     assert "Choose from: auto, board" in cli("bench", bundled, flight, "--backend", "openvino").stderr
@@ -148,7 +149,7 @@ def test_a_board_is_driven_through_pynq_and_refuses_another_bitstream(small, fli
             write(own, {"lowhawk.bit": "", "lowhawk.hwh": ""})
         runs = [list(lowhawk.Detector(folder, backend=name, threads=5).stream(flight)) for name in ("auto", "numpy")]
         assert [own.boxes.xyxy.tolist() for own in runs[0]] == [own.boxes.xyxy.tolist() for own in runs[1]]
-        with pytest.raises(LowhawkError, match="built for another model"):
+        with pytest.raises(LowhawkError, match="bitstream is of another model"):
             lowhawk.Detector(other)
 
 
@@ -232,7 +233,7 @@ def test_a_layer_with_more_weights_than_the_engine_holds_goes_in_several_passes(
     model = random_model(design, tmp_path / "wide.onnx")
     options = {"engine": "shared", "min_fps": 1, "estimate": True, "verify": flight, "frames": 2}
     made = lowhawk.build_accelerator(model, tmp_path / "out", board="pynq-z1", **options)
-    (tap,) = json.loads((made.folder / "accelerator.json").read_text())["cores"]["anchored"]["taps"]
+    tap, _ = json.loads((made.folder / "accelerator.json").read_text())["cores"]["anchored"]["taps"]
     assert [own["layer"] for own in tap["stretches"]].count("sum") == 2
     assert (made.verification.mismatch, made.bit_exact) == (None, True)
 
@@ -277,6 +278,33 @@ def test_one_flipped_weight_in_the_verilog_fails_the_check(small, flight, cli, t
     )
 
 
+@pytest.mark.usefixtures("_tools")
+def test_a_changed_prior_fails_the_check_even_where_it_never_wins(every_layer, flight, tmp_path):
+    lowhawk.build_accelerator(every_layer, tmp_path, board="pynq-z1", engine="shared", min_fps=1, estimate=True)
+    text = (path := tmp_path / "lowhawk_anchored.v").read_text()
+    word = re.compile(r"\[0\] = \d+'h\w*(\w);").search(text, text.index('rom_style = "block"'))
+    path.write_text(f"{text[: word.start(1)]}{int(word[1], 16) ^ 1:x}{text[word.end(1) :]}")
+    assert "near with its prior gave" in lowhawk.verify_accelerator(tmp_path, flight, frames=1).mismatch
+
+
+def test_a_circuit_s_identity_changes_with_all_that_its_bitstream_depends_on(many, tmp_path):
+    def identity(**options):
+        lowhawk.build_accelerator(many, tmp_path, **{"board": "pynq-z1", "min_fps": 1, "estimate": True} | options)
+        return read_folder(tmp_path)[0].cores["dense"].identity
+
+    changes = {}, {"mhz": 100}, {"board": "ultra96"}, {"min_fps": 5000}, {"engine": "shared"}, {}
+    assert len({identity(**own) for own in changes}) == len(changes) - 1
+
+
+def test_damaged_weights_for_the_dram_are_refused_before_they_are_used(many, tmp_path):
+    lowhawk.build_accelerator(many, tmp_path, board="pynq-z1", engine="shared", min_fps=1, estimate=True)
+    core, network = read_folder(tmp_path)[0].cores["dense"], integer_networks(many)[0]
+    (path := tmp_path / "lowhawk_dense.bin").write_bytes(path.read_bytes()[:-8])
+    overlay = SimpleNamespace(dense=SimpleNamespace(read=lambda offset: core.identity), dense_dma=None)
+    with pytest.raises(LowhawkError, match=r"lowhawk_dense\.bin: was damaged"):
+        Device(overlay, np.zeros, tmp_path, core, network, 1)
+
+
 def test_the_driver_gives_the_same_boxes_from_the_verilog_as_from_numpy(small, frames):
     (frames / "3.jpg").write_bytes(b"")
     simulated, exact = (
@@ -298,23 +326,14 @@ def test_the_folder_is_a_contest_entry(bundled, flight, tmp_path):
 
 def test_the_driver_needs_only_what_the_docs_install_on_a_board(bundled, flight):
     code = (
-        "import sys, lowhawk, lowhawk.contest.answering; before = set(sys.stdlib_module_names)\n"
+        "import sys, lowhawk, lowhawk.contest.answering, lowhawk.media.formats; before = set(sys.stdlib_module_names)\n"
         f"assert len(list(lowhawk.Detector({str(bundled)!r}, backend='numpy').stream({str(flight)!r}))) == 12\n"
         "print(*{name.partition('.')[0] for name in sys.modules} - before)"
     )
     used = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     ours = {name for name in used if not name.startswith(("_", "cython"))}
-    assert ours <= {
-        "lowhawk",
-        "numpy",
-        "cv2",
-        "PIL",
-        "msgspec",
-        "simplejpeg",
-        "google",
-        "platformdirs",
-        "typing_extensions",
-    }
+    listed = "lowhawk numpy cv2 PIL msgspec simplejpeg google platformdirs pillow_heif typing_extensions"
+    assert ours <= set(listed.split())
 
 
 @pytest.mark.parametrize(("board", "engine"), [("pynq-z1", "streaming"), ("ultra96", "shared")])
@@ -393,7 +412,9 @@ def test_bad_options_are_refused_and_nothing_is_written(options, words, many, tm
     assert not (tmp_path / "out").exists()
 
 
-def test_a_folder_of_other_files_is_left_alone(many, frames):
+@pytest.mark.parametrize("files", [{}, {"accelerator.json": {"my": "settings"}, "main.py": "mine"}])
+def test_a_folder_of_other_files_is_left_alone(files, many, frames):
+    write(frames, files)
     with pytest.raises(LowhawkError, match="is no empty folder"):
         lowhawk.build_accelerator(many, frames, board="pynq-z1", estimate=True)
 
@@ -416,6 +437,7 @@ def test_a_folder_that_does_not_belong_together_is_refused(small, tmp_path):
     for change, words in (
         ({"format_version": 9}, "Upgrade"),
         ({"cores": 1}, "is damaged"),
+        ({"board": "z2"}, "is damaged .there is no board 'z2'"),
         ({"model": ""}, "not the model"),
     ):
         path.write_bytes(msgspec.json.encode(manifest | change))

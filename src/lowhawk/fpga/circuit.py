@@ -29,14 +29,14 @@ def generate(network: IntegerNetwork, plan: Plan, board: Board, model: str) -> C
     from lowhawk.fpga.rtl.shell import Shell
     from lowhawk.fpga.rtl.streaming import build_pipeline
 
-    # Pipelines for one model all give the same answers. An engine must also agree with the layout of its memory.
-    memory_bytes, layout = (plan.memory_bytes, plan.instructions) if isinstance(plan, Program) else (0, ())
-    identity, top = zlib.crc32(f"{model} {network.name} {layout}".encode()), module_name(network.name)
+    memory_bytes, parameters = (plan.memory_bytes, plan.parameters) if isinstance(plan, Program) else (0, b"")
+    choices = (plan.on_dsps, plan.instructions) if isinstance(plan, Program) else plan.units
+    identity, top = zlib.crc32(f"{model} {network.name} {board} {choices}".encode()), module_name(network.name)
     shell = Shell(top, identity, has_memory=bool(memory_bytes))
     if isinstance(plan, Program):
-        answers, taps = build_engine(shell, network, plan, board)
+        answers = build_engine(shell, network, plan, board)
     else:
-        answers, taps = build_pipeline(shell, network, plan, board)
+        answers = build_pipeline(shell, network, plan, board)
     shell.send(answers, network.answer_bytes)
-    core = Core(identity=identity, memory_bytes=memory_bytes, taps=tuple(taps))
+    core = Core(identity=identity, memory_bytes=memory_bytes, memory_crc=zlib.crc32(parameters), taps=tuple(shell.taps))
     return Circuit(shell.verilog(), top, shell.parts, core)

@@ -1,4 +1,4 @@
-"""What the circuits' parts are expected to take. The factors are fitted to Yosys's counts."""
+"""What the circuits' parts are expected to take. The factors are set by Yosys's counts."""
 
 from __future__ import annotations
 

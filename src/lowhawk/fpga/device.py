@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from lowhawk.errors import LowhawkError
 from lowhawk.files import read_bytes
 from lowhawk.fpga.integer import IntegerNetwork
 from lowhawk.fpga.interface import Register
-from lowhawk.fpga.manifest import Core, memory_path
+from lowhawk.fpga.manifest import REMAKE, Core, memory_path
 from lowhawk.media.pictures import Pixels
 from lowhawk.runtime.architecture import INPUT
 
@@ -26,13 +27,15 @@ class Device:
     ) -> None:
         self._registers: Any = getattr(overlay, network.name, None)
         if self._registers is None or self._registers.read(int(Register.IDENTITY)) != core.identity:
-            raise LowhawkError(f"{folder}: its circuit was built for another model or engine. Build it again.")
+            raise LowhawkError(f"{folder}: its bitstream is of another model or circuit. Build it again in Vivado.")
         channels, *sides = network.steps[INPUT].shape
         self.most, self._dma = most, getattr(overlay, f"{network.name}_dma")
         self._pictures = allocate((most, *sides, channels), np.uint8)
         self._answers = allocate((most, network.answer_bytes), np.uint8)
         if core.memory_bytes:
-            parameters = np.frombuffer(read_bytes(memory_path(folder, network.name), 1000), np.uint8)
+            parameters = np.frombuffer(content := read_bytes(path := memory_path(folder, network.name), 1000), np.uint8)
+            if zlib.crc32(content) != core.memory_crc:
+                raise LowhawkError(f"{path}: was damaged or edited after it was written. {REMAKE}")
             self._memory = allocate((max(core.memory_bytes, len(parameters)),), np.uint8)
             self._memory[: len(parameters)] = parameters
             self._memory.flush()

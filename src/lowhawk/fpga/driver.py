@@ -19,7 +19,8 @@ from lowhawk.runtime.backends import Runner, Runners
 from lowhawk.runtime.model_file import ModelFile
 from lowhawk.runtime.opening import Opened
 
-_BACKENDS, _LARGEST_BATCH = ("auto", "board", "verilator", "numpy"), 16
+_PLACES = {"board": "the FPGA", "verilator": "a simulation on the CPU", "numpy": "the integer model on the CPU"}
+_LARGEST_BATCH = 16
 
 
 def open_accelerator(folder: Path) -> Opened:
@@ -32,8 +33,8 @@ class _Cores(Runners):
     """On the board through PYNQ, in Verilator, or as the integer model in NumPy. All three give the same bits."""
 
     def __init__(self, folder: Path, manifest: Manifest, model: ModelFile, backend: str, threads: int) -> None:
-        on = check_choice("An accelerator's --backend", backend, _BACKENDS).replace("auto", "board")
-        self.description, self.precision = f"fpga ({on})", model.card.design.precision
+        on = check_choice("An accelerator's --backend", backend, ["auto", *_PLACES]).replace("auto", "board")
+        self.description, self.precision = _PLACES[on], model.card.design.precision
         self.has_all_cells = not picks(model.card.design, "finder")
         board, most = _programmed(folder) if on == "board" else None, min(threads, _LARGEST_BATCH)
 
@@ -60,8 +61,8 @@ def _programmed(folder: Path) -> tuple[Any, Any]:
         pynq = importlib.import_module("pynq")
     except ModuleNotFoundError as error:
         raise LowhawkError(
-            f"{folder}: is an accelerator, and there is no pynq package here. Run it on the board as root, or give "
-            "--backend numpy or verilator."
+            f"{folder}: is an accelerator, and there is no pynq package here. Run it on the board as root, or choose "
+            "the back end numpy or verilator: by --backend, or for a contest in its main.py."
         ) from error
     for path in (bitstream := folder / BITSTREAM, bitstream.with_suffix(".hwh")):
         if not path.is_file():

@@ -103,13 +103,19 @@ class IntegerNetwork:
             values[layer.name] = x
         return values
 
+    def logits(self, outputs: Mapping[str, Integers], head: str) -> Integers:
+        """The (rows, columns, anchors) codes by which a head's guesses are compared."""
+        assert self.priors
+        codes = outputs[head][..., ::GUESS_VALUES] - HEAD_LOW
+        return codes + self.priors[self.heads.index(head)].reshape(codes.shape)
+
     def answer(self, outputs: Mapping[str, Integers]) -> NDArray[np.uint8]:
         """The bytes that the accelerator sends for a frame with these `outputs`. Of equal guesses, the first wins."""
         codes = np.concatenate([outputs[name].ravel() for name in self.heads]) - HEAD_LOW
         if self.priors is None:
             return codes.astype("<u2").view(np.uint8)
         guesses = codes.reshape(-1, GUESS_VALUES)
-        best = (logits := guesses[:, 0] + np.concatenate(self.priors)).argmax()
+        best = (logits := np.concatenate([self.logits(outputs, name).ravel() for name in self.heads])).argmax()
         return np.array([(best, logits[best], guesses[best, 1:])], BEST).view(np.uint8)
 
 

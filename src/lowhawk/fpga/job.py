@@ -17,7 +17,7 @@ from lowhawk.fpga.boards import Board, Resources, find_board, total
 from lowhawk.fpga.circuit import Circuit, generate
 from lowhawk.fpga.integer import IntegerNetwork, interval
 from lowhawk.fpga.lowering import check_design, lower
-from lowhawk.fpga.manifest import MODEL, MOST_MHZ, Manifest, memory_path, read_folder, verilog_path
+from lowhawk.fpga.manifest import MODEL, MOST_MHZ, Manifest, memory_path, read_folder, read_manifest, verilog_path
 from lowhawk.fpga.planning import ENGINES, Plan, choose_plans
 from lowhawk.fpga.program import Program
 from lowhawk.fpga.report import write_report
@@ -80,7 +80,9 @@ def build_accelerator(
         require_tool("yosys", "Counting resources, unless --estimate is given,")
     if verify is not None:
         require_tool("verilator", "--verify")
-    if not (out / MANIFEST).is_file():
+    try:
+        read_manifest(out)
+    except LowhawkError:  # Only a folder of lowhawk's own may have its files replaced.
         check_new_folder(out)
     samples = None if verify is None else read_samples(verify, file, frames, skips)
     networks, cycles = lower(file.card.design, file.all_weights()), min_fps and 1e6 * target.mhz / min_fps

@@ -9,17 +9,24 @@ import msgspec
 
 from lowhawk.errors import LowhawkError
 from lowhawk.files import read_bytes
+from lowhawk.fpga.boards import BOARDS
 from lowhawk.fpga.interface import module_name
 from lowhawk.runtime.model_file import ModelFile, read_model
 from lowhawk.runtime.opening import MANIFEST
 
 FORMAT_VERSION = 1
 MODEL, BITSTREAM = "model.onnx", "lowhawk.bit"
-MOST_MHZ = 500
+MOST_MHZ, LOGIT_BITS = 500, 24
+REMAKE = "Make the folder again with `lowhawk fpga MODEL --out FOLDER`."
+_ANEW = "Restore it from a copy, or run `lowhawk fpga` with a new --out."
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
 
 class Stretch(msgspec.Struct, frozen=True):
-    """A layer's output as it passes. `channels` is which of them each pixel has, in order, with -1 for a filler."""
+    """A layer's output as it passes. `channels` is which of them each pixel has, in order, with -1 for a filler.
+
+    Without channels it is a head's logits with their prior added, in two's complement.
+    """
 
     layer: str
     channels: tuple[int, ...]
@@ -28,8 +35,8 @@ class Stretch(msgspec.Struct, frozen=True):
 class Tap(msgspec.Struct, frozen=True):
     """A stream inside the circuit, on which these stretches pass for each frame."""
 
-    lanes: int
-    bits: int
+    lanes: Annotated[int, msgspec.Meta(ge=1, le=1024)]
+    bits: Annotated[int, msgspec.Meta(ge=1, le=LOGIT_BITS)]
     stretches: tuple[Stretch, ...]
 
 
@@ -38,11 +45,12 @@ class Core(msgspec.Struct, frozen=True, kw_only=True):
 
     Attributes:
         identity: What its register of that name holds.
-        memory_bytes: What a shared engine needs of DRAM, and otherwise 0.
+        memory_bytes: What a shared engine needs of DRAM, and otherwise 0. `memory_crc` is of its .bin file.
     """
 
     identity: int
-    memory_bytes: int
+    memory_bytes: _Count
+    memory_crc: int
     taps: tuple[Tap, ...]
 
 
@@ -69,9 +77,8 @@ class _Version(msgspec.Struct):
     format_version: int
 
 
-def read_folder(folder: Path) -> tuple[Manifest, ModelFile]:
-    path, remedy = folder / MANIFEST, "Make the folder again with `lowhawk fpga MODEL --out FOLDER`."
-    if not path.is_file():
+def read_manifest(folder: Path) -> Manifest:
+    if not (path := folder / MANIFEST).is_file():
         raise LowhawkError(f"{folder}: has no {MANIFEST}. Give a folder that `lowhawk fpga` wrote.")
     try:
         text = read_bytes(path, 100).decode("utf-8-sig")
@@ -79,8 +86,17 @@ def read_folder(folder: Path) -> tuple[Manifest, ModelFile]:
             raise LowhawkError(f"{path}: has format version {version}, newer than {FORMAT_VERSION}. Upgrade lowhawk.")
         manifest = msgspec.json.decode(text, type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise LowhawkError(f"{path}: is damaged ({error}). {remedy}") from error
-    model = read_model(folder / MODEL)
+        raise LowhawkError(f"{path}: is damaged ({error}). {_ANEW}") from error
+    if manifest.board not in BOARDS:
+        raise LowhawkError(f"{path}: is damaged (there is no board {manifest.board!r}). {_ANEW}")
+    return manifest
+
+
+def read_folder(folder: Path) -> tuple[Manifest, ModelFile]:
+    manifest = read_manifest(folder)
+    if not (path := folder / MODEL).is_file():
+        raise LowhawkError(f"{path}: is missing. {REMAKE}")
+    model = read_model(path)
     if model.fingerprint != manifest.model or set(model.card.design.networks) != set(manifest.cores):
-        raise LowhawkError(f"{folder / MODEL}: is not the model whose weights are in the circuit. {remedy}")
+        raise LowhawkError(f"{path}: is not the model whose weights are in the circuit. {REMAKE}")
     return manifest, model

@@ -45,9 +45,7 @@ class Unit:
     @property
     def products(self) -> int:
         """In each cycle."""
-        return (
-            self.scan.rows_at_once * self.filters * (1 if self.scan.is_channelwise else self.lanes) if self.scan else 0
-        )
+        return self.filters * _inputs(self.scan, self.lanes) if self.scan else 0
 
 
 class Choices:
@@ -56,11 +54,8 @@ class Choices:
     def __init__(self, network: IntegerNetwork, step: Step, board: Board, slack: tuple[float, ...]) -> None:
         self._step, self._layer, self._slack = step, step.layer, slack
         self._sources = [network.steps[name] for name in step.layer.sources]
-        self._source, self._bits, self._values = (
-            self._sources[0].shape,
-            self._sources[0].span.bits,
-            math.prod(step.shape),
-        )
+        self._source, self._bits = self._sources[0].shape, self._sources[0].span.bits
+        self._values = math.prod(step.shape)
         is_head = step.layer.name in network.heads
         self._answer_cycles = is_head * self._values // (GUESS_VALUES if network.priors else BEAT_VALUES)
         if isinstance(layer := step.layer, Conv):
@@ -110,7 +105,7 @@ class Choices:
     def _convolutions(self, lanes: int, scan: Scan, filters: int, cycles: float, ring: Resources) -> Iterator[Unit]:
         if not (out_lanes := next(self._enough(filters, cycles), 0)):
             return
-        inputs, group = scan.rows_at_once * (1 if scan.is_channelwise else lanes), self._in_a_dsp
+        inputs, group = _inputs(scan, lanes), self._in_a_dsp
         rest = ring + costs.sums(filters, self._sum_bits)
         rest += costs.scaling(out_lanes, self._sum_bits, self._step.shape.channels, len(self._sources) > 1)
         shares = _DSP_SHARES if self._weight_bits > 1 else (0,)
@@ -147,6 +142,11 @@ def slacks(network: IntegerNetwork) -> Mapping[str, tuple[float, ...]]:
         comes[layer.name] = max(arrivals)
         early[layer.name] = tuple(max(arrivals) - arrival for arrival in arrivals)
     return early
+
+
+def _inputs(scan: Scan, lanes: int) -> int:
+    """How many each filter takes in a cycle."""
+    return scan.rows_at_once * (1 if scan.is_channelwise else lanes)
 
 
 def _divisors(count: int) -> list[int]:

@@ -11,18 +11,20 @@ from pathlib import Path
 
 import numpy as np
 
-from lowhawk.errors import DamagedInputError
+from lowhawk.errors import DamagedInputError, LowhawkError
 from lowhawk.files import PathLike
 from lowhawk.fpga.device import Device
 from lowhawk.fpga.integer import IntegerNetwork, Integers, interval
+from lowhawk.fpga.interface import GUESS_VALUES
 from lowhawk.fpga.lowering import lower
-from lowhawk.fpga.manifest import Manifest, Tap, read_folder
+from lowhawk.fpga.manifest import REMAKE, Manifest, Stretch, Tap, read_folder
 from lowhawk.fpga.runners import Answer, CoreRunner
 from lowhawk.fpga.simulation import CircuitError, SimulatedBoard, Simulator
 from lowhawk.media.pictures import Pixels
 from lowhawk.media.sources import frames
 from lowhawk.progress import Progress
 from lowhawk.runtime.model_file import ModelFile
+from lowhawk.runtime.opening import MANIFEST
 from lowhawk.runtime.pipelines import own_pipeline
 from lowhawk.skips import Skips
 from lowhawk.workers import usable_cores
@@ -79,6 +81,10 @@ def read_samples(data: PathLike, model: ModelFile, most: int, skips: Skips) -> d
 def verify_folder(folder: Path, samples: Mapping[str, Sequence[Sample]], seed: int, progress: Progress) -> Verification:
     manifest, model = read_folder(folder)
     networks = lower(model.card.design, model.all_weights())
+    for network in networks:
+        stretches = [own for tap in manifest.cores[network.name].taps for own in tap.stretches]
+        if not stretches or not all(_is_of(own, network) for own in stretches):
+            raise LowhawkError(f"{folder / MANIFEST}: is damaged (its taps are not this model's). {REMAKE}")
     try:
         checks = [_verify_core(folder, manifest, own, samples[own.name], seed, progress) for own in networks]
     except CircuitError as error:
@@ -90,6 +96,13 @@ def verify_folder(folder: Path, samples: Mapping[str, Sequence[Sample]], seed: i
         cycles_per_frame=interval(networks, [times[-1] - times[-2] for _, times in checks]),
         latency_cycles=sum(own.runs * times[0] for own, (_, times) in zip(networks, checks, strict=True)),
     )
+
+
+def _is_of(stretch: Stretch, network: IntegerNetwork) -> bool:
+    if not stretch.channels:
+        return bool(network.priors) and stretch.layer in network.heads
+    step = network.steps.get(stretch.layer)
+    return step is not None and all(-1 <= own < step.shape.channels for own in stretch.channels)
 
 
 def _verify_core(
@@ -152,9 +165,14 @@ def _compare(
 def _matched(seen: Integers, tap: Tap, network: IntegerNetwork, outputs: Mapping[str, Integers], name: str) -> Integers:
     """What is left of `seen` after one frame's values."""
     for stretch in tap.stretches:
-        low, channels = network.steps[stretch.layer].span.low, np.array(stretch.channels)
         layer = f"the {network.name} network's layer {stretch.layer}"
-        wanted = np.where(channels < 0, low, outputs[stretch.layer][..., channels])
+        if stretch.channels:
+            low, channels = network.steps[stretch.layer].span.low, np.array(stretch.channels)
+            wanted = np.where(channels < 0, low, outputs[stretch.layer][..., channels])
+        else:
+            logits = network.logits(outputs, stretch.layer)
+            low, channels, wanted = 0, GUESS_VALUES * np.arange(logits.shape[2]), logits % (1 << tap.bits)
+            layer += " with its prior"
         if len(seen) < wanted.size:
             raise CircuitError(f"For {name}, {layer} gave {len(seen):,} of {wanted.size:,} values.")
         found, seen = seen[: wanted.size].reshape(wanted.shape) + low, seen[wanted.size :]

@@ -4,20 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from amaranth.hdl import Cat, Module, Mux, Signal, signed
+import numpy as np
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, signed
 
 from lowhawk.fpga.coding import packed, signed_bits
-from lowhawk.fpga.integer import Integers
+from lowhawk.fpga.integer import IntegerNetwork
 from lowhawk.fpga.interface import HEAD_BITS
+from lowhawk.fpga.manifest import LOGIT_BITS, Stretch
 from lowhawk.fpga.rtl.arithmetic import table
 from lowhawk.fpga.rtl.parts import Stream, counter, delayed, queued
+from lowhawk.fpga.rtl.shell import Shell
 
 _FIELD = 32
 
 
-def best_guess(m: Module, guesses: Stream, priors: Integers, first: int) -> Stream:
-    """For each frame of as many guesses as `priors`, the best as `interface.BEST`. They are numbered from `first`."""
-    bits, fires = signed_bits(priors), guesses.fires
+def best_guess(shell: Shell, guesses: Stream, network: IntegerNetwork, heads: range) -> Stream:
+    """For each frame, the best as `interface.BEST`. `guesses` are those of the `heads`, one after another."""
+    assert network.priors
+    priors, first = (
+        np.concatenate(network.priors[heads.start : heads.stop]),
+        sum(map(len, network.priors[: heads.start])),
+    )
+    m, bits, fires = shell.m, signed_bits(priors), guesses.fires
     count, is_last = counter(m, len(priors) - 1, fires)
     prior = table(m, packed(priors[:, None], bits), bits, fires, in_bram=len(priors) > 256).as_signed()
     logit, box = delayed(m, delayed(m, guesses.data[:HEAD_BITS]) + prior), delayed(m, guesses.data[HEAD_BITS:], 2)
@@ -26,6 +34,8 @@ def best_guess(m: Module, guesses: Stream, priors: Integers, first: int) -> Stre
     number = delayed(m, count + first, 2)
     with m.If(valid & (is_first | (logit > best[1][: len(logit)].as_signed()))):
         m.d.sync += [kept.eq(value) for kept, value in zip(best, (number, logit, box), strict=True)]
+    tapped = (logit + Const(0, signed(LOGIT_BITS)))[:LOGIT_BITS]
+    shell.tap(tapped, valid, LOGIT_BITS, (Stretch(network.heads[at], ()) for at in heads))
     return queued(m, Cat(best), delayed(m, fires & is_last, 3, is_flag=True), guesses.ready, 3)
 
 

@@ -11,7 +11,6 @@ from lowhawk.fpga.boards import Board
 from lowhawk.fpga.coding import products_in_a_dsp, signed_bits
 from lowhawk.fpga.integer import IntegerNetwork
 from lowhawk.fpga.interface import BEAT_VALUES, GUESS_VALUES, HEAD_BITS
-from lowhawk.fpga.manifest import Tap
 from lowhawk.fpga.passes import GUESS_LANES, Extent
 from lowhawk.fpga.program import SCALE_BYTES, Program
 from lowhawk.fpga.rtl.arithmetic import Scaling, accumulated, dot_products, rescaled
@@ -24,8 +23,8 @@ from lowhawk.fpga.rtl.window import Ring, windows
 Fields = Mapping[str, Value]
 
 
-def build_engine(shell: Shell, network: IntegerNetwork, program: Program, board: Board) -> tuple[Stream, list[Tap]]:
-    """Gives the answers, and the one tap that every pass's output goes by."""
+def build_engine(shell: Shell, network: IntegerNetwork, program: Program, board: Board) -> Stream:
+    """Gives the answers. Every pass's output goes by one tap."""
     m, lanes, busy = shell.part("engine"), program.lanes, Signal()
     loads, runs, number = _sequence(m, len(program.passes), busy, shell.pictures.valid)
     fields, dram = _instruction(m, program, number), Dram(shell, m, lanes, program.memory_bytes // lanes)
@@ -39,31 +38,30 @@ def build_engine(shell: Shell, network: IntegerNetwork, program: Program, board:
     wants_weights, wants_scales, wants_picture, is_working = (Signal() for _ in range(4))
     weights, scales, stored = routed(m, fetched, [wants_weights, wants_scales, ~wants_weights & ~wants_scales])
     pixels = routed(m, regrouped(m, shell.pictures, 24), [wants_picture])[0]
-    source = chosen(m, [stored, pixels], ~fields["source_runs"].any())
+    source = chosen(m, [stored, pixels], is_copy := ~fields["source_runs"].any())
 
     sums, has_weights = _sums(m, source, weights, fields, runs, program, board)
     out, has_scales = _outputs(m, sums, scales, others[0] if others else None, fields, program)
-    shell.tap(out)
+    shell.tap(out.data, out.fires, HEAD_BITS, (own.stretch for own in program.passes))
     is_head = wire(m, ~fields["target_runs"].any())
     kept, head = routed(m, out, [~is_head, is_head])
     kept = kept._replace(data=Cat(own[:8] for own in lanes_of(kept.data, HEAD_BITS)))
     dram.write(transfer("target"), regrouped(m, kept, 8 * lanes))
     answers, is_answering = _answers(m, head, fields, network)
+    if network.priors:
+        answers = best_guess(shell, answers, network, range(len(network.heads)))
 
-    halves = counter(m, Cat(Const(1), fields["last_out"]), out.fires)[1]
+    _, is_last_half = counter(m, Cat(Const(1), fields["last_out"]), out.fires)
+    _, is_last_pixel = counter(m, fields["last_out"], pixels.fires)
     for flag, begins, ends in (
         (wants_weights, loads, has_weights),
         (wants_scales, has_weights, has_scales),
-        (
-            wants_picture,
-            runs & ~fields["source_runs"].any(),
-            pixels.fires & counter(m, fields["last_out"], pixels.fires)[1],
-        ),
-        (is_working, runs, out.fires & halves),
+        (wants_picture, runs & is_copy, pixels.fires & is_last_pixel),
+        (is_working, runs, out.fires & is_last_half),
     ):
         m.d.sync += flag.eq(begins | (flag & ~ends))
     m.d.comb += busy.eq(Cat(wants_weights, wants_scales, is_working, is_answering, *dram.busy).any())
-    return answers, [Tap(lanes // 2, HEAD_BITS, tuple(own.stretch for own in program.passes))]
+    return answers
 
 
 def _sequence(m: Module, passes: int, busy: Value, has_picture: Value) -> tuple[Value, Value, Value]:
@@ -160,7 +158,5 @@ def _answers(m: Module, head: Stream, fields: Fields, network: IntegerNetwork) -
     real, filler = routed(m, pieces, [is_real, ~is_real])
     m.d.comb += filler.ready.eq(1)
     if network.priors:
-        real = best_guess(
-            m, real._replace(data=real.data[: GUESS_VALUES * HEAD_BITS]), np.concatenate(network.priors), 0
-        )
+        real = real._replace(data=real.data[: GUESS_VALUES * HEAD_BITS])
     return real, pieces.valid

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from amaranth.back import verilog
 from amaranth.hdl import ClockDomain, Module, Signal, Value
 
 from lowhawk.fpga.interface import BEAT_BYTES, Register
+from lowhawk.fpga.manifest import Stretch, Tap
 from lowhawk.fpga.rtl.parts import Stream, connect, counter, delayed, regrouped
 
 _ADDRESS_BITS = 12
@@ -31,7 +32,7 @@ class Shell:
 
     def __init__(self, name: str, identity: int, has_memory: bool) -> None:
         self._name = name
-        self.m, self._ports, self._taps = Module(), list[Signal](), 0
+        self.m, self._ports, self.taps = Module(), list[Signal](), list[Tap]()
         self.parts: dict[str, str] = {}
         buses = "s_axi:s_axis:m_axis" + ":m_axi" * has_memory
         clock = Signal(
@@ -59,11 +60,11 @@ class Shell:
         self.m.submodules[own] = module = Module()
         return module
 
-    def tap(self, stream: Stream) -> None:
+    def tap(self, data: Value, fires: Value, bits: int, stretches: Iterable[Stretch]) -> None:
         """Name a stream for the simulation to record. Synthesis drops these wires."""
-        data, fires = Signal(len(stream.data), name=f"tap{self._taps}"), Signal(name=f"tap{self._taps}_fires")
-        self.m.d.comb += [data.eq(stream.data), fires.eq(stream.fires)]
-        self._taps += 1
+        name = f"tap{len(self.taps)}"
+        self.m.d.comb += [Signal(len(data), name=name).eq(data), Signal(name=f"{name}_fires").eq(fires)]
+        self.taps.append(Tap(len(data) // bits, bits, tuple(stretches)))
 
     def send(self, answers: Stream, answer_bytes: int) -> None:
         """A DMA's transfer ends only at TLAST, which comes with the last answer of each batch."""

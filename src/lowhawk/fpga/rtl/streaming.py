@@ -13,7 +13,7 @@ from lowhawk.fpga.boards import Board
 from lowhawk.fpga.coding import coded, packed, products_in_a_dsp, signed_bits
 from lowhawk.fpga.integer import IntegerNetwork, Scales, Step
 from lowhawk.fpga.interface import GUESS_VALUES, HEAD_BITS
-from lowhawk.fpga.manifest import Stretch, Tap
+from lowhawk.fpga.manifest import Stretch
 from lowhawk.fpga.rtl.arithmetic import Late, Scaling, accumulated, dot_products, rescaled, table
 from lowhawk.fpga.rtl.best import best_guess, best_of
 from lowhawk.fpga.rtl.parts import Stream, buffered, chosen, counter, delayed, forked, lanes_of, queued, regrouped, wire
@@ -24,10 +24,10 @@ from lowhawk.fpga.units import Unit
 from lowhawk.runtime.architecture import INPUT, Conv, Pool
 
 
-def build_pipeline(shell: Shell, network: IntegerNetwork, pipeline: Pipeline, board: Board) -> tuple[Stream, list[Tap]]:
-    """Gives the answers, and a tap on each layer's output."""
+def build_pipeline(shell: Shell, network: IntegerNetwork, pipeline: Pipeline, board: Board) -> Stream:
+    """Gives the answers. Each layer's output is tapped."""
     readers = Counter([*(name for step in network.working for name in step.layer.sources), *network.heads])
-    branches, taps = {INPUT: forked(shell.m, shell.pictures, readers[INPUT])}, []
+    branches = {INPUT: forked(shell.m, shell.pictures, readers[INPUT])}
     for step, unit in zip(network.working, pipeline.units, strict=True):
         m, given = shell.part(unit.name), []
         for at, (name, wait) in enumerate(zip(step.layer.sources, unit.waits, strict=True)):
@@ -35,15 +35,13 @@ def build_pipeline(shell: Shell, network: IntegerNetwork, pipeline: Pipeline, bo
             source = regrouped(m, branches[name].pop(), width)
             given.append(buffered(m, source, wait) if wait else source)
         out = _layer(m, network, step, unit, given, board)
-        shell.tap(out)
-        taps.append(Tap(unit.out_lanes, step.span.bits, (Stretch(unit.name, tuple(range(step.shape.channels))),)))
+        shell.tap(out.data, out.fires, step.span.bits, [Stretch(unit.name, tuple(range(step.shape.channels)))])
         branches[unit.name] = forked(m, out, readers[unit.name])
     heads, m = [branches[name].pop() for name in network.heads], shell.m
     if network.priors is None:
-        return heads[0], taps
-    firsts = itertools.accumulate(map(len, network.priors), initial=0)
+        return heads[0]
     guesses = [regrouped(m, head, GUESS_VALUES * HEAD_BITS) for head in heads]
-    return best_of(m, [best_guess(m, *own) for own in zip(guesses, network.priors, firsts, strict=False)]), taps
+    return best_of(m, [best_guess(shell, own, network, range(at, at + 1)) for at, own in enumerate(guesses)])
 
 
 def _layer(m: Module, network: IntegerNetwork, step: Step, unit: Unit, given: Sequence[Stream], board: Board) -> Stream:
