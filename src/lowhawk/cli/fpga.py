@@ -25,7 +25,7 @@ from lowhawk.errors import LowhawkError
 )
 @option("--frames", default=50, help="How many of those.")
 @option("--seed", default=0, help="Sets the random stalls.")
-@option("--engine", help="streaming, shared, or auto for streaming if it fits.  [default: auto]")
+@option("--engine", help="streaming, shared, or auto for the faster that fits.  [default: auto]")
 @option("--min-fps", type=float, help="Make the smallest circuit that reaches this.  [default: the fastest that fits]")
 @option("--mhz", type=float, help="The clock to assume and to build for.  [default: 125, or 250 on the ultra96]")
 @option("--estimate", is_flag=True, default=None, help="Estimate the resources, and skip Yosys, which takes minutes.")

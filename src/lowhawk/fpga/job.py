@@ -62,7 +62,7 @@ def build_accelerator(
 
     Args:
         verify: Pictures or video to simulate, of which it takes the first `frames`. `seed` sets the stalls.
-        engine: "streaming", "shared", or "auto" for the former if it fits.
+        engine: "streaming", "shared", or "auto" for the faster that fits.
         min_fps: Make the smallest circuit that reaches this at `mhz`, the assumed clock.
         estimate: Give the solver's estimate of the resources, and don't run Yosys.
     """

@@ -37,7 +37,8 @@ def choose_plans(
             units = [unit for own in solver.smallest() for unit in own.units]
             worst = max(units, key=lambda own: own.estimate.bram36 / room.bram36 + own.estimate.lut / room.lut).name
             lacks.append(f"The smallest pipeline needs {needs(solver.smallest())}, the most for the layer {worst}.")
-    if engine == "shared" or (engine == "auto" and not fitting):
+    # A pipeline that only just fits may be slower than one engine.
+    if engine != "streaming" and not (fitting and cycles and time(fitting[0]) <= cycles):
         share = Resources(*(own // len(networks) for own in astuple(room)))
         sizes = [[program_for(network, board, lanes, share) for network in networks] for lanes in LANES]
         fitting += [programs for programs in sizes if not needs(programs)]

@@ -145,7 +145,8 @@ def lines(summary: FpgaSummary) -> list[str]:
 def verification_lines(checked: Verification) -> list[str]:
     if not checked.bit_exact:
         return ["It does not match the integer model."]
+    frames = "1 frame" if checked.frames == 1 else f"{checked.frames:,} frames"
     return [
         f"The latency is {checked.latency_cycles:,} cycles at most, from a frame's first word to its last answer.",
-        f"All {checked.values:,} values of {checked.frames:,} frames match the integer model, with random stalls.",
+        f"All {checked.values:,} values of {frames} match the integer model, with random stalls.",
     ]
