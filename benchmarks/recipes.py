@@ -47,7 +47,7 @@ class Bench:
         return ious(lowhawk.Detector(path), self.test)
 
     def table(self) -> None:
-        names = [own.name for own in lowhawk.recipes().recipes if own.name != "many"]
+        names = [own.name for own in lowhawk.recipes().recipes if own.name not in ("many", "aerial-fpga")]
         models = {name: self.trained(name, name, minutes=self.args.minutes or 2) for name in names}
         scores, fps = {name: self.ious(path) for name, path in models.items()}, speeds(models, self.test, 3)
         front = dict(zip(names, pareto_front([(scores[name].mean(), fps[name]) for name in names]), strict=True))

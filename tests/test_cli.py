@@ -85,7 +85,7 @@ def test_odd_names_and_drawing_into_the_source_folder(cli, frames, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("detect frames", "No model was chosen.* aerial, thermal, people"),
+        ("detect frames", "No model was chosen.* aerial, aerial-fpga, thermal, people"),
         ("detect frames --model arial", "arial: there is no such model.* aerial"),
         ("detect frames --model frames/0.jpg", "0.jpg: is no ONNX model"),
         ("detect empty --model aerial", "empty: holds no pictures"),

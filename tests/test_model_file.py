@@ -17,7 +17,7 @@ from lowhawk.runtime.model_file import find_model
 AERIAL = find_model("aerial").read_bytes()
 
 
-@pytest.mark.parametrize(("name", "credit"), [("aerial", "UAV123"), ("thermal", "HIT-UAV")])
+@pytest.mark.parametrize(("name", "credit"), [("aerial", "UAV123"), ("aerial-fpga", "UAV123"), ("thermal", "HIT-UAV")])
 def test_a_bundled_model_is_small_valid_int8_and_credited(name, credit):
     model = onnx.load(find_model(name))
     onnx.checker.check_model(model, full_check=True)

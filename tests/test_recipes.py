@@ -43,7 +43,7 @@ def test_every_entry_trains_exports_runs_and_is_benchmarked(name, listed, flight
 def test_the_command_lists_them_without_pytorch(cli):
     done = cli("recipes", "--json", before="import sys; sys.modules['torch'] = sys.modules['onnx'] = None")
     rows = {own["name"]: own for own in json.loads(done.stdout)["recipes"]}
-    assert set(rows) == {"aerial", "many", *ENTRIES}
+    assert set(rows) == {"aerial", "aerial-fpga", "many", *ENTRIES}
     assert rows["aerial"]["macs"] == lowhawk.read_model("aerial").card.design.macs
     assert "Layers: stem" in cli("recipes", "qiu").stdout
 

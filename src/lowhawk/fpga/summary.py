@@ -45,7 +45,7 @@ class FpgaSummary:
     Attributes:
         cycles_per_frame: The steady interval between frames, if each takes the most runs of every network.
             `cycles_source` is "simulated" or "predicted".
-        fabric_fps: At `assumed_mhz`, and without JPEG decoding or resizing.
+        fabric_fps: At `assumed_mhz`, and without JPEG decoding, resizing or cropping.
         bit_exact: None if it was not verified.
         fits: Whether `resources` are within `room`. `resources_source` is "yosys" or "estimated".
     """
@@ -137,7 +137,7 @@ def lines(summary: FpgaSummary) -> list[str]:
         f"A {summary.engine} design for the {summary.board}, which {'fits' if summary.fits else 'does not fit'}: "
         f"{summary.cycles_per_frame:,} cycles for each frame, {summary.cycles_source}{predicted}.",
         f"That is {amount(summary.fabric_fps)} FPS, {summary.cycles_source} at an assumed {summary.assumed_mhz:g} MHz "
-        "and leaving out JPEG decoding and resizing. It has not run on hardware.",
+        "and leaving out JPEG decoding, resizing and cropping. It has not run on hardware.",
         *(verification_lines(summary.verification) if summary.verification else ["It was not verified: see --verify."]),
     ]
 
@@ -147,6 +147,6 @@ def verification_lines(checked: Verification) -> list[str]:
         return ["It does not match the integer model."]
     frames = "1 frame" if checked.frames == 1 else f"{checked.frames:,} frames"
     return [
-        f"The latency is {checked.latency_cycles:,} cycles at most, from a frame's first word to its last answer.",
+        f"The latency is {checked.latency_cycles:,} cycles for a frame alone, from its first word to its last answer.",
         f"All {checked.values:,} values of {frames} match the integer model, with random stalls.",
     ]
