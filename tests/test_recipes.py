@@ -181,7 +181,7 @@ def test_a_student_comes_nearer_its_teacher_and_inherits_its_record(flight, tmp_
         ('base = "skinet"', "base can't be 'skinet'. Choose from: " + ", ".join(catalogue())),
         ('base = "skynet"\nwidht = 2', "no key 'widht'. Did you mean width? Choose from: base, about"),
         ('base = "aerial"\nscore_loss = "focal"', "With a zoom head, there is no key 'score_loss'"),
-        ('base = "skynet"\nscore_loss = "focus"', "Choose from: cross-entropy, focal, hard-negatives."),
+        ('base = "skynet"\nscore_loss = "focus"', "Choose from: cross-entropy, focal, hard-negatives, softmax."),
         ('base = "skynet"\nnumbers = "fp16"', "Choose from: int8, float16, float."),
         ('base = "skynet"\nneck = "fpn"', "neck can't be 'fpn'. Choose from: none, pyramid"),
         ('base = "skynet"\ngentle.degree = 1', "In gentle, there is no key 'degree'"),
