@@ -326,7 +326,8 @@ def test_the_folder_is_a_contest_entry(bundled, flight, tmp_path):
 
 def test_the_driver_needs_only_what_the_docs_install_on_a_board(bundled, flight):
     code = (
-        "import sys, lowhawk, lowhawk.contest.answering, lowhawk.media.formats; before = {*sys.stdlib_module_names, 'sitecustomize'}\n"
+        "import sys, lowhawk, lowhawk.contest.answering, lowhawk.media.formats\n"
+        "before = {*sys.stdlib_module_names, 'sitecustomize'}\n"
         f"assert len(list(lowhawk.Detector({str(bundled)!r}, backend='numpy').stream({str(flight)!r}))) == 12\n"
         "print(*{name.partition('.')[0] for name in sys.modules} - before)"
     )

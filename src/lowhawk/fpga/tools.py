@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -14,8 +15,12 @@ INSTALL = "`apt install verilator yosys g++ make`, or for newer ones `conda inst
 
 
 def tool_versions() -> dict[str, str | None]:
-    """None for one that is not on the PATH."""
-    return {name: run_tool([name, "--version"], Path()).split()[1] if shutil.which(name) else None for name in TOOLS}
+    """None for one that is not on the PATH, or doesn't start."""
+    versions: dict[str, str | None] = dict.fromkeys(TOOLS)
+    for name in filter(shutil.which, TOOLS):
+        with contextlib.suppress(LowhawkError, OSError, IndexError):
+            versions[name] = run_tool([name, "--version"], Path()).split()[1]
+    return versions
 
 
 def require_tool(name: str, purpose: str) -> None:
