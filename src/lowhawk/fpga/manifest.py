@@ -13,6 +13,7 @@ from lowhawk.fpga.boards import BOARDS
 from lowhawk.fpga.interface import module_name
 from lowhawk.runtime.model_file import ModelFile, read_model
 from lowhawk.runtime.opening import MANIFEST
+from lowhawk.runtime.versions import check_version
 
 FORMAT_VERSION = 1
 MODEL, BITSTREAM = "model.onnx", "lowhawk.bit"
@@ -73,17 +74,12 @@ def memory_path(folder: Path, network: str) -> Path:
     return folder / f"{module_name(network)}.bin"
 
 
-class _Version(msgspec.Struct):
-    format_version: int
-
-
 def read_manifest(folder: Path) -> Manifest:
     if not (path := folder / MANIFEST).is_file():
         raise LowhawkError(f"{folder}: has no {MANIFEST}. Give a folder that `lowhawk fpga` wrote.")
     try:
         text = read_bytes(path, 100).decode("utf-8-sig")
-        if (version := msgspec.json.decode(text, type=_Version).format_version) > FORMAT_VERSION:
-            raise LowhawkError(f"{path}: has format version {version}, newer than {FORMAT_VERSION}. Upgrade lowhawk.")
+        check_version(path, text, FORMAT_VERSION)
         manifest = msgspec.json.decode(text, type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise LowhawkError(f"{path}: is damaged ({error}). {_ANEW}") from error

@@ -34,9 +34,10 @@ def choose_plans(
         if pipelines := (cycles and solver.within(cycles, room)) or solver.fastest(room):
             fitting.append(pipelines)
         else:
-            units = [unit for own in solver.smallest() for unit in own.units]
+            smallest = solver.smallest()
+            units = [unit for own in smallest for unit in own.units]
             worst = max(units, key=lambda own: own.estimate.bram36 / room.bram36 + own.estimate.lut / room.lut).name
-            lacks.append(f"The smallest pipeline needs {needs(solver.smallest())}, the most for the layer {worst}.")
+            lacks.append(f"The smallest pipeline needs {needs(smallest)}, the most for the layer {worst}.")
     # A pipeline that only just fits may be slower than one engine.
     if engine != "streaming" and not (fitting and cycles and time(fitting[0]) <= cycles):
         share = Resources(*(own // len(networks) for own in astuple(room)))

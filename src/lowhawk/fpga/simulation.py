@@ -32,7 +32,7 @@ _COMPILING = "--output-split-cfuncs 1000 -CFLAGS -std=c++17 -MAKEFLAGS OPT_FAST=
 
 
 class CircuitError(LowhawkError):
-    """The simulated circuit hung, or broke a bus's rules."""
+    """The simulated circuit hung, broke a bus's rules, or gave a wrong value."""
 
 
 class Simulator:

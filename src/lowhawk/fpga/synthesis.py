@@ -24,7 +24,7 @@ _LUTS = {
     r"RAM(32|64)M|RAM128X1D|RAM256X1S": 4,
     r"RAM32M16|RAM64M8|RAM256X1D|RAM512X1S|RAM32X16DR8|RAM64X8SW": 8,
 }
-"""What each primitive takes, by Xilinx's guides to the CLB (UG474, UG574)."""
+"""How many LUTs each primitive takes."""
 
 
 def synthesise(circuit: Circuit, board: Board, sizes: Mapping[str, float]) -> dict[str, Resources]:

@@ -17,6 +17,7 @@ from lowhawk.errors import LowhawkError
 from lowhawk.files import PathLike, read_bytes
 from lowhawk.runtime.architecture import Design
 from lowhawk.runtime.onnx_schema import Model, keep_only
+from lowhawk.runtime.versions import check_version
 
 FORMAT_VERSION = 3
 MAX_FILE_MB = 1000
@@ -81,10 +82,6 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     design: Design
     min_score: float = 0.0
     training: TrainingRecord
-
-
-class _Version(msgspec.Struct):
-    format_version: int
 
 
 @dataclass(frozen=True)
@@ -168,8 +165,7 @@ def own_model(path: Path, content: bytes, proto: Any) -> ModelFile | None:
     if (text := properties.get(CARD_KEY.encode())) is None:
         return None
     try:
-        if (version := msgspec.json.decode(text, type=_Version).format_version) > FORMAT_VERSION:
-            raise LowhawkError(f"{path}: has format version {version}, newer than {FORMAT_VERSION}. Upgrade lowhawk.")
+        check_version(path, text, FORMAT_VERSION)
         card = msgspec.json.decode(text, type=ModelCard)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise LowhawkError(f"{path}: its description is damaged ({error}). Restore it from a copy.") from error
