@@ -25,7 +25,7 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON o
 _backend = click.option(
     "--backend",
     default="auto",
-    help="openvino or onnxruntime, with any :DEVICE, or auto for the faster here. "
+    help="openvino, onnxruntime or torch, with any :DEVICE, or auto for the faster here. "
     "For an accelerator: board, verilator or numpy.",
 )
 _threads = click.option("--threads", type=int, help="Worker threads.  [default: one for each core]")
@@ -92,9 +92,12 @@ model = several(
 detecting = several(
     click.option("--motion-gate", is_flag=True, help="For a fixed camera: don't run the model while nothing moves."),
     model,
+    click.option("--device", help="cpu, cuda, cuda:N, or auto for CUDA where there is a way.  [default: cpu]"),
     _backend,
     click.option(
-        "--precision", default="auto", help="The model's own, such as int8, or float, or auto for the faster."
+        "--precision",
+        default="auto",
+        help="The model's own, such as int8, or float, or auto. On a GPU, float16 too.",
     ),
     _threads,
 )

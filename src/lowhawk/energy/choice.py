@@ -36,10 +36,10 @@ def survey() -> list[Finding]:
     return [_tried(name)[1] for name in (*_HOST, "nvml")]
 
 
-def choose(wanted: str, *, with_gpu: bool) -> tuple[list[Sensor], str | None]:
+def choose(wanted: str, *, with_gpu: bool | str) -> tuple[list[Sensor], str | None]:
     """The sensors to add up, or none and the reason. One that was asked for by name and fails is refused.
 
-    `with_gpu` is whether the work may run on a GPU. If it doesn't, a GPU's energy is not the work's.
+    `with_gpu` is whether the work may run on a GPU, or which. If it doesn't, a GPU's energy is not the work's.
     """
     if wanted == NONE:
         return [], "No meter was asked for."
@@ -52,7 +52,8 @@ def choose(wanted: str, *, with_gpu: bool) -> tuple[list[Sensor], str | None]:
         if sensor:
             sensors.append(sensor)
             break
-    if with_gpu and all(map(_leaves_out_gpu, sensors)) and (gpu := _tried("nvml")[0]):
+    which = with_gpu if isinstance(with_gpu, str) else ""
+    if with_gpu and all(map(_leaves_out_gpu, sensors)) and (gpu := _tried("nvml", which)[0]):
         sensors.append(gpu)
     if sensors:
         return sensors, None

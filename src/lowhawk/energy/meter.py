@@ -25,7 +25,7 @@ class EnergyMeter:
 
     Args:
         sensor: "auto", a sensor's name such as "rapl" or "nvml:0", a meter's CSV log, or "command:PROGRAM".
-        gpu: Whether "auto" takes in NVIDIA GPUs.
+        gpu: Whether "auto" takes in NVIDIA GPUs, or the UUID of the one that it does.
 
     Attributes:
         sensor: What is measured, or None.
@@ -33,7 +33,7 @@ class EnergyMeter:
         reason: Why they could not, and the remedy.
     """
 
-    def __init__(self, sensor: PathLike = AUTO, *, gpu: bool = True) -> None:
+    def __init__(self, sensor: PathLike = AUTO, *, gpu: bool | str = True) -> None:
         self._sensors, self._absence = choose(os.fspath(sensor), with_gpu=gpu)
         self.sensor = _together([own.info for own in self._sensors])
         self.reason = self._absence or "The block has not ended."

@@ -13,12 +13,14 @@ _AVERAGE_SECONDS = 1.0  # From Ampere on, the power that NVML gives is a mean ov
 
 
 def find(which: str = "") -> Sensor:
-    """Every GPU, or those whose NVML numbers `which` lists, as in "0,2"."""
+    """Every GPU, or those whose NVML numbers `which` lists, as in "0,2", or the one with this UUID."""
     import pynvml
 
     try:
         pynvml.nvmlInit()
         count = pynvml.nvmlDeviceGetCount()
+        if which.startswith("GPU-"):  # CUDA and NVML number the GPUs differently.
+            which = str(pynvml.nvmlDeviceGetIndex(pynvml.nvmlDeviceGetHandleByUUID(which)))
     except pynvml.NVMLError as error:
         raise AbsentError(f"no NVIDIA driver ({error})") from error
     numbers = sorted(set(which.split(","))) if which else list(map(str, range(count)))

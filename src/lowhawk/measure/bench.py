@@ -54,6 +54,7 @@ def bench(
     tile: int | str | None = None,
     family: Family | None = None,
     names: Names | None = None,
+    device: str | None = None,
     backend: str = "auto",
     precision: str = "auto",
     tail: str | None = None,
@@ -91,6 +92,7 @@ def bench(
         tile=tile,
         family=family,
         names=names,
+        device=device,
         backend=backend,
         precision=precision,
         tail=tail,
@@ -114,7 +116,7 @@ def bench(
         average = AverageScoring(parts, detector.classes, str(model), progress)
     if not detector.is_one_target:
         detector.min_score = AP_FLOOR
-    prints, energy_meter = fingerprints(clips), EnergyMeter(meter, gpu=False)
+    prints, energy_meter = fingerprints(clips), EnergyMeter(meter, gpu=detector.gpu or detector.gpu is not None)
     timing = Timing(detector, clips, contest, energy_meter, progress, lock=lock, motion_gate=motion_gate)
     timing.run(repeats, seconds)
 

@@ -8,6 +8,8 @@ import time
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
+
 from lowhawk.boxes import Boxes
 from lowhawk.data.dataset import Clip
 from lowhawk.energy.meter import EnergyMeter, Span
@@ -17,6 +19,7 @@ from lowhawk.measure.record import Found, FrameKey
 from lowhawk.measure.rules import ContestRules
 from lowhawk.media.sources import Frame
 from lowhawk.progress import Progress
+from lowhawk.runtime.backends import BATCH_GROWTH
 from lowhawk.runtime.detector import Detector
 from lowhawk.skips import Skips
 
@@ -86,6 +89,11 @@ class Timing:
 
     def _warm_up(self, seconds: float) -> None:
         """Long enough, too, for a slow sensor to have left idle behind."""
+        size = 1
+        while self._detector.batches and size < BATCH_GROWTH * self._detector.batches.size:
+            for _ in range(2):  # A device makes its graph for a size of batch when that comes again.
+                self._detector.batches.find([np.zeros((8, 8, 3), np.uint8)] * size, 1.0)
+            size *= BATCH_GROWTH
         count, end = _WARM_UP_FRAMES_PER_THREAD * self._detector.threads, time.perf_counter() + seconds
         endless = (frame for _ in itertools.count() for frame in all_frames(self._clips))
         for done, _ in enumerate(self._detector.stream(endless), 1):

@@ -49,6 +49,15 @@ def decode(data: bytes, path: Path, stored: Pixels | None = None) -> Pixels:
         return np.asarray(image.convert("RGB"))
 
 
+def is_as_stored(jpeg: bytes | bytearray, path: Path) -> bool:
+    """Whether its metadata asks for neither a turn nor other colours."""
+    try:
+        with _opened(io.BytesIO(jpeg), path) as file:
+            return _orientation(file) == 1 and _to_srgb(file.info.get("icc_profile"), "RGB") is None
+    except DamagedInputError:
+        return False
+
+
 def read_class_numbers(path: Path) -> NDArray[Any]:
     """The (height, width) values of a grey or palette picture, as stored."""
     with _opened(path, path) as file:

@@ -20,9 +20,9 @@ Pixels = NDArray[np.uint8]
 MAX_PIXELS = 120_000_000
 MAX_FILE_MB = 1000
 
-_JPEG_START = b"\xff\xd8\xff"
-_EXIF_OR_PROFILE = (0xE1, 0xE2)
-_SCAN_START = 0xDA
+JPEG_START = b"\xff\xd8\xff"
+EXIF_OR_PROFILE = (0xE1, 0xE2)
+SCAN_START = 0xDA
 # libjpeg's words for lost picture data. Its other warnings are quirks that sound cameras have.
 _LOST_DATA = re.compile(r"premature end|bad \w+ code|instead of RST|extraneous bytes before marker 0xd[0-79]", re.I)
 _PADDED_END = re.compile(rb"\x00\x00\xff+\xd9\x00*$")
@@ -31,7 +31,7 @@ _PADDED_END = re.compile(rb"\x00\x00\xff+\xd9\x00*$")
 def read_picture(path: Path) -> Pixels:
     """Decode a picture by its content, whatever its name. Raises `DamagedInputError` if it can't."""
     data = read_bytes(path, MAX_FILE_MB, DamagedInputError)
-    pixels = _decode_jpeg(data, path) if data.startswith(_JPEG_START) else None
+    pixels = _decode_jpeg(data, path) if data.startswith(JPEG_START) else None
     if pixels is not None and not _has_metadata(data):
         return pixels
     from lowhawk.media import formats  # Pillow takes longer to import than a plain JPEG takes to detect.
@@ -74,8 +74,8 @@ def _decode_jpeg(data: bytes, path: Path) -> Pixels | None:
 def _has_metadata(jpeg: bytes) -> bool:
     """Whether a segment before the scan may hold an orientation or a colour profile."""
     at = 2
-    while at + 4 <= len(jpeg) and jpeg[at] == 0xFF and jpeg[at + 1] not in (*_EXIF_OR_PROFILE, 0xFF):
-        if jpeg[at + 1] == _SCAN_START:
+    while at + 4 <= len(jpeg) and jpeg[at] == 0xFF and jpeg[at + 1] not in (*EXIF_OR_PROFILE, 0xFF):
+        if jpeg[at + 1] == SCAN_START:
             return False
         at += 2 + (jpeg[at + 2] << 8 | jpeg[at + 3])
     return True
@@ -105,14 +105,23 @@ def as_rgb(array: NDArray[Any]) -> Pixels:
 
 def resize(picture: Pixels, width: int, height: int, out: Pixels | None = None) -> Pixels:
     """Scale without aliasing, into `out` if it is given. Otherwise one that has the size already is not copied."""
-    # Exact halvings and one bilinear step are several times faster than OpenCV's general area filter.
     result: Any = picture
-    while result.shape[1] > 2 * width and result.shape[0] > 2 * height:
-        result = cv2.resize(result, ((result.shape[1] + 1) // 2, (result.shape[0] + 1) // 2))
-    if out is not None or result.shape[:2] != (height, width):
+    steps = resize_steps(picture.shape[1], len(picture), width, height)
+    for size in steps[:-1]:
+        result = cv2.resize(result, size)
+    if steps or out is not None:
         result = cv2.resize(result, (width, height), out)
     scaled: Pixels = result
     return scaled
+
+
+def resize_steps(width: int, height: int, to_width: int, to_height: int) -> list[tuple[int, int]]:
+    """The sizes to pass through. Halvings and one bilinear step are several times faster than an area filter."""
+    steps = []
+    while width > 2 * to_width and height > 2 * to_height:
+        width, height = (width + 1) // 2, (height + 1) // 2
+        steps.append((width, height))
+    return steps + [(to_width, to_height)] * ((width, height) != (to_width, to_height))
 
 
 def shrink(picture: Pixels, longest_side: int) -> Pixels:

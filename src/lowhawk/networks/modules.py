@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -71,7 +71,7 @@ class _ConvBlock(nn.Module):
             return functional.conv2d(x, *rest)
         # In bfloat16, oneDNN's gradients for a map smaller than the kernel can hold uninitialised memory.
         with torch.autocast(x.device.type, enabled=False):
-            return functional.conv2d(x.float(), *rest)
+            return functional.conv2d(x.to(conv.weight.dtype), *rest)
 
     def forward(self, x: Tensor) -> Tensor:
         result: Tensor = self.norm(self.convolve(x))
@@ -98,7 +98,7 @@ class _Constant(nn.Module):
 
 
 class NetworkModule(nn.Module):
-    """Runs a `Network` on (batch, height, width, 3) uint8 pictures.
+    """Runs a `Network` on (batch, height, width, 3) pictures from 0 to 255.
 
     Coarse layers round as they will once quantised, and so do all if `is_aware`.
 
@@ -133,12 +133,32 @@ class NetworkModule(nn.Module):
             module.get_submodule(f"parts.{conv.name}").bits = None  # type: ignore[assignment]
         return module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
 
+    @classmethod
+    def shipped(cls, network: Network, weights: Weights, device: torch.device) -> NetworkModule:
+        """With the weights rounded as the file's graph has them. Only coarse layers round their outputs."""
+        rounded = dict(weights)
+        for conv in (conv for conv in network.convs if conv.weight_bits):
+            integers, steps = quantise_weights(weights[f"{conv.name}.weight"], conv.weight_bits or 0)
+            rounded[f"{conv.name}.weight"] = integers * steps[:, None, None, None]
+        module = cls.frozen(network, rounded, device).eval()
+        for name in (own.name for own in network.layers if isinstance(own, Prior)):
+            module.stored_map(name).copy_(torch.tensor(weights[f"{name}.map"]))
+        return module
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return next(self.parameters()).dtype
+
     def forward(self, pictures: Tensor) -> Tensor:
         """The last layer's (batch, channels, rows, columns) output."""
         return self.activations(pictures)[self.network.layers[-1].name].float()
 
     def activations(self, pictures: Tensor) -> dict[str, Tensor]:
-        values = {INPUT: pictures.permute(0, 3, 1, 2).float().div_(255)}
+        values = {INPUT: pictures.permute(0, 3, 1, 2).to(self.dtype) / 255}
         for layer in self.network.layers:
             x = values[layer.source]
             match layer:
@@ -226,11 +246,10 @@ class ModuleRunner:
     """Lets the runtime's pipeline run a module, to score a training on its way and to check its export."""
 
     def __init__(self, module: NetworkModule) -> None:
-        self._module = module
-        self._device = next(module.parameters()).device
+        self._device, axis = module.device, 3 if module.network.channels_last else 1
+        self._output: Callable[[Tensor], Tensor] = lambda batch: module(batch).movedim(1, axis).contiguous()
         self.input = Input((1, module.network.height, module.network.width, 3), np.dtype(np.uint8))
 
     @torch.no_grad()
     def __call__(self, batch: Array) -> Sequence[Array]:
-        output = self._module(torch.from_numpy(batch).to(self._device))
-        return [output.movedim(1, 3 if self._module.network.channels_last else 1).contiguous().cpu().numpy()]
+        return [self._output(torch.from_numpy(batch).to(self._device)).cpu().numpy()]

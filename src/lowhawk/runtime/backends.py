@@ -5,8 +5,10 @@ Small networks run fastest with one single-threaded runtime for each worker thre
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import os
+import re
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -15,9 +17,15 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from lowhawk.boxes import Boxes
 from lowhawk.errors import LowhawkError, check_choice
+from lowhawk.runtime.providers import GPU_BACKENDS, Providers, gpu_providers
 
 Array = NDArray[Any]
+FULL_REMEDY = "Stop what else runs on it, or give --device cpu."
+BATCH_PIXELS = 64_000_000
+BATCH_GROWTH = 4
+"""A device prepares for batches of 1, and of each size this many times the last."""
 _PROVIDER = "ExecutionProvider"
 _ANY_SIDE = 320
 _ONNX_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
@@ -40,6 +48,23 @@ class Runner(Protocol):
         """The outputs, which are the caller's until the next call. Refilling one `batch` is fastest."""
 
 
+class Batches(Protocol):
+    """A device that takes many frames at once, from JPEG to boxes. Threads may share it."""
+
+    @property
+    def size(self) -> int:
+        """The most frames that it takes at once. More are taken in parts."""
+
+    def decode(self, jpegs: Sequence[bytearray]) -> Sequence[Any] | None:
+        """Pictures on the device, or None if it refuses any."""
+
+    def find(self, pictures: Sequence[Any], min_score: float) -> list[Boxes]:
+        """In its own pictures or RGB arrays, of any sizes."""
+
+    def pixels(self, picture: Any) -> Array:
+        """Either kind of picture as an RGB array."""
+
+
 class Runners(ABC):
     """Where a model's networks run.
 
@@ -49,6 +74,7 @@ class Runners(ABC):
         int8_speedup: How many times as fast as float int8 was here, if both were timed.
         description: The back end, and any other that runs the last layers.
         has_all_cells: A finder's whole map comes back, and not only its best cell.
+        gpu: None on the CPU. Else the GPU's UUID, or "" if that is unknown.
     """
 
     description: str
@@ -56,6 +82,8 @@ class Runners(ABC):
     is_shared: bool = False
     int8_speedup: float | None = None
     has_all_cells: bool = True
+    gpu: str | None = None
+    batches: Batches | None = None
 
     @abstractmethod
     def runners(self) -> Mapping[str, Runner]:
@@ -68,13 +96,16 @@ def blank_input(runner: Runner) -> Array:
 
 
 class OnnxRuntimeRunner:
-    def __init__(self, network: bytes, threads: int = 1, device: str = "CPU") -> None:
+    def __init__(self, network: bytes, threads: int = 1, device: str = "CPU", providers: Providers = ()) -> None:
         onnxruntime, provider = _onnxruntime(), device + _PROVIDER
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
         options.log_severity_level = 4
-        self._session = onnxruntime.InferenceSession(network, options, providers=[provider])
-        if provider not in self._session.get_providers():  # It would go on with the CPU, and say nothing.
+        # There are three ways in which it would go on with the CPU: after an error in starting or running, or without.
+        providers = providers or [(provider, {})]
+        self._session = onnxruntime.InferenceSession(network, options, providers, enable_fallback=False)
+        self._session.disable_fallback()
+        if provider not in self._session.get_providers():
             raise RuntimeError(f"its {device} provider didn't start")
         source = _only(self._session.get_inputs())
         kind = _ONNX_TYPES.get(source.type, source.type[len("tensor(") : -1])
@@ -84,6 +115,24 @@ class OnnxRuntimeRunner:
     def __call__(self, batch: Array) -> Sequence[Array]:
         outputs: list[Array] = self._session.run(self._wanted, {self._name: batch})
         return outputs
+
+
+class GpuRunner(OnnxRuntimeRunner):
+    def __init__(self, network: bytes, backend: str, index: int, precision: str | None) -> None:
+        onnxruntime = _onnxruntime()
+        if hasattr(onnxruntime, "preload_dlls"):  # From 1.21, it can find the CUDA and cuDNN that pip installed.
+            with contextlib.redirect_stdout(sys.stderr):
+                onnxruntime.preload_dlls()
+        providers = gpu_providers(backend, index, precision, network, onnxruntime.__version__)
+        super().__init__(network, 1, backend.partition(":")[2], providers)
+
+    def __call__(self, batch: Array) -> Sequence[Array]:
+        try:
+            return super().__call__(batch)
+        except Exception as error:  # The runtime's errors share no narrower base.
+            if not re.search("out of memory|Failed to allocate|ALLOC", str(error)):
+                raise
+            raise LowhawkError(f"The GPU is out of memory. {FULL_REMEDY}") from error
 
 
 class OpenVinoRunner:
@@ -191,6 +240,9 @@ def check_backend(name: str, installed: Sequence[str], *other_choices: str) -> N
         check_choice(f"On this machine, {backend}'s device", device, BACKENDS[backend].devices())
 
 
-def start_runner(name: str, network: bytes, threads: int) -> Runner:
+def start_runner(name: str, network: bytes, threads: int, index: int = 0, precision: str | None = None) -> Runner:
+    """`index` and `precision` are for a GPU."""
+    if name in GPU_BACKENDS:
+        return GpuRunner(network, name, index, precision)
     backend, _, device = name.partition(":")
     return BACKENDS[backend].start(network, threads, device or "CPU")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from lowhawk.boxes import Boxes
@@ -11,7 +9,7 @@ from lowhawk.runtime import views
 from lowhawk.runtime.architecture import Dense
 from lowhawk.runtime.backends import Array
 from lowhawk.runtime.fitting import Canvas
-from lowhawk.runtime.suppress import best_rows, suppress
+from lowhawk.runtime.suppress import best_rows, least_logit, suppress
 
 
 class DenseDecoder:
@@ -26,7 +24,7 @@ class DenseDecoder:
 
     def __call__(self, output: Array, canvas: Canvas, min_score: float) -> Boxes:
         output, sharpness = output.ravel(), self._design.sharpness
-        least = math.log(min_score / (1 - min_score)) / sharpness if min_score < 1 else math.inf
+        least = least_logit(min_score) / sharpness
         if not len(found := best_rows(np.flatnonzero((output >= least) & self._is_logit), output)):
             return Boxes()
         rows, part = np.divmod(found, self._parts)

@@ -32,7 +32,7 @@ from lowhawk.runtime.pipelines import Pipeline, own_pipeline
 from lowhawk.runtime.streaming import OnFrame, Result, Stream
 from lowhawk.runtime.suppress import LOWEST_SCORE
 from lowhawk.runtime.tiles import tile_size, tiled
-from lowhawk.runtime.views import WORKING_SCALE
+from lowhawk.runtime.views import input_scale
 from lowhawk.workers import usable_cores
 
 Outcome = TypeVar("Outcome")
@@ -49,9 +49,11 @@ class Detector:
         tile: Also run on overlapping tiles with this longer side in pixels, or "auto" for the model's own size.
         family: For another maker's file that doesn't tell: a family's name, `FILE.py:Class` or an `Adapter`.
         names: For such a file, its classes' names, or a file of them, or "coco".
-        backend: "openvino", "onnxruntime", or "auto" for the faster on this machine. A device may follow a colon.
+        device: "cpu", "cuda", "cuda:N", or "auto" for CUDA where there is a way. The default is the back end's.
+        backend: "openvino", "onnxruntime", "torch", or "auto" for the faster here. A device may follow a colon.
             For an accelerator it is "board", which "auto" means, or "verilator" or "numpy".
         precision: The model's own, such as "int8", or "float", or "auto" for the faster. Only lowhawk's models choose.
+            On a GPU it is "float16", which "auto" means, or "float", or for TensorRT "int8".
         tail: Where the last layers run, as a back end with any device, such as "onnxruntime" or "openvino:GPU".
         tail_layers: How many convolutions that is. The default is the model's own.
         threads: How many `stream` uses. The default is one for each core.
@@ -62,6 +64,7 @@ class Detector:
         input_size: The (width, height) at which the model sees a frame.
         usual_score: The model's own threshold.
         is_large: Whether frames take turns, each on all the threads.
+        gpu: None on the CPU. Else the GPU's UUID, or "" if that is unknown.
     """
 
     classes: tuple[str, ...]
@@ -79,6 +82,7 @@ class Detector:
         tile: int | str | None = None,
         family: choosing.Family | None = None,
         names: Names | None = None,
+        device: str | None = None,
         backend: str = "auto",
         precision: str = "auto",
         tail: str | None = None,
@@ -98,10 +102,10 @@ class Detector:
         adapters = [] if opened.card else choosing.candidates(opened.origin, opened.signs, family)
         self.card, self.path, self.threads = opened.card, opened.path, threads or usable_cores()
         self.is_one_target = opened.card is not None and not isinstance(opened.card.design, Dense)
-        self._engines = start_engines(opened, backend, precision, self.threads, tail, tail_layers)
+        self._engines = start_engines(opened, backend, device, precision, self.threads, tail, tail_layers)
         self.backend, self.precision = self._engines.description, self._engines.precision
         self.can_lock = bool(self.card and isinstance(self.card.design, FindZoom) and self._engines.has_all_cells)
-        self.int8_speedup = self._engines.int8_speedup
+        self.int8_speedup, self.gpu = self._engines.int8_speedup, self._engines.gpu
         self._idle = deque([self._first_pipeline(opened, adapters, _read_names(names), progress)])
         self._turn = threading.Lock() if self._engines.is_shared else contextlib.nullcontext()
         self.min_score = self.usual_score if min_score is None else min_score
@@ -114,6 +118,7 @@ class Detector:
                 f"{opened.origin}: finds one target, so it would give one in every tile. Leave out --tile."
             )
         self.tile = None if tile is None else tile_size(tile, self.input_size)
+        self.batches = None if self.tile else self._engines.batches
 
     def __call__(self, picture: NDArray[Any]) -> Boxes:
         """The boxes in one (height, width, 3) RGB or (height, width) grey array, best first."""
@@ -168,9 +173,15 @@ class Detector:
             finally:
                 self._idle.append(pipeline)
 
+    @property
+    def least_score(self) -> float:
+        return self.min_score if self.is_one_target else max(self.min_score, LOWEST_SCORE)
+
     def find(self, pipeline: Pipeline, pixels: Pixels) -> Boxes:
-        least = self.min_score if self.is_one_target else max(self.min_score, LOWEST_SCORE)
-        boxes = tiled(pipeline, pixels, self.tile, least) if self.tile else pipeline(pixels, least)
+        least = self.least_score
+        return self.narrowed(tiled(pipeline, pixels, self.tile, least) if self.tile else pipeline(pixels, least))
+
+    def narrowed(self, boxes: Boxes) -> Boxes:
         if self._numbers is None:
             return boxes
         labels = self._numbers[boxes.labels]
@@ -185,7 +196,7 @@ class Detector:
         if card := opened.card:
             self._pipeline = functools.partial(own_pipeline, card.design)
             self.classes, self.usual_score = card.classes, card.min_score
-            network, scale = card.design.main, WORKING_SCALE if isinstance(card.design, FindZoom) else 1
+            network, scale = card.design.main, input_scale(card.design)
             self.input_size = scale * network.width, scale * network.height
         else:
             adapter = choosing.fitted(opened.origin, adapters, opened.signs, names, runners["network"], progress)

@@ -14,8 +14,6 @@ from lowhawk.runtime import views
 from lowhawk.runtime.architecture import FindZoom
 from lowhawk.runtime.backends import Array, Runner
 
-_LARGEST_LOG_SIZE = 6.0
-
 
 class Survey(NamedTuple):
     """The finder's view of a frame.
@@ -77,7 +75,7 @@ class FindZoomPipeline:
             logit, dx, dy, log_w, log_h = maps[:, row, column].tolist()
             if places and logit < places[0][0] - self.design.margin:
                 break
-            log_w, log_h = min(log_w, _LARGEST_LOG_SIZE), min(log_h, _LARGEST_LOG_SIZE)
+            log_w, log_h = min(log_w, views.LARGEST_LOG_SIZE), min(log_h, views.LARGEST_LOG_SIZE)
             x1, y1, x2, y2 = views.cell_box(column, row, stride, dx, dy, log_w, log_h)
             places.append((logit, inside(working.shape, (x1 - left, y1 - top, x2 - left, y2 - top))))
             # Cells under this box would only propose it again.

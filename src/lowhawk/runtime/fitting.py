@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -26,8 +27,8 @@ class Placement(NamedTuple):
     frame_height: int
 
     @classmethod
-    def of(cls, frame: Pixels, width: int, height: int, fit: Fit = "centred") -> Placement:
-        frame_height, frame_width = frame.shape[:2]
+    def of(cls, frame_size: Sequence[int], width: int, height: int, fit: Fit = "centred") -> Placement:
+        frame_width, frame_height = frame_size
         ratio = min(width / frame_width, height / frame_height)
         own = (
             (width, height) if fit == "stretch" else (round(frame_width * ratio) or 1, round(frame_height * ratio) or 1)
@@ -52,7 +53,7 @@ class Canvas:
         if frame.shape[:2] != self.frame_shape:
             self.frame_shape = frame.shape[:2]
             self.batch.fill(self._padding)
-            left, top, width, height, *sides = Placement.of(frame, *self.batch.shape[2:0:-1], self._fit)
+            left, top, width, height, *sides = Placement.of(frame.shape[1::-1], *self.batch.shape[2:0:-1], self._fit)
             self._place = self.batch[0, top : top + height, left : left + width]
             self._corner, self._limits = np.array((left, top) * 2, float), np.array(sides * 2, float)
             self._scales = self._limits / ((width, height) * 2)

@@ -23,8 +23,9 @@ _MESSAGES = {
         "output": (2, "bytes*"),
         "name": (3, "bytes"),
         "op_type": (4, "bytes"),
-        "attribute": (5, "bytes*"),
+        "attribute": (5, "Attribute*"),
     },
+    "Attribute": {"name": (1, "bytes"), "i": (3, "int64"), "type": (20, "int64")},
     "Tensor": {
         "dims": (1, "int64*"),
         "data_type": (2, "int64"),

@@ -35,6 +35,7 @@ class Opened:
 
     Attributes:
         origin: What messages call it.
+        file: One of lowhawk's own models, whole.
         only: The classes that its name stands for, if that is not all of them.
         circuit: Starts an accelerator's cores, for a back end's name and a number of threads.
     """
@@ -44,6 +45,7 @@ class Opened:
     networks: Mapping[str, bytes] = field(repr=False)
     format: str = "onnx"
     card: ModelCard | None = None
+    file: ModelFile | None = None
     signs: Signs = field(default_factory=Signs)
     only: tuple[str, ...] = ()
     circuit: Callable[[str, int], Runners] | None = None
@@ -78,4 +80,5 @@ def open_model(model: PathLike | ModelFile | None, progress: Progress = SILENT) 
 
 
 def _own(origin: str, path: Path | None, file: ModelFile) -> Opened:
-    return Opened(origin, path, {name: file.network(name) for name in file.card.design.networks}, card=file.card)
+    networks = {name: file.network(name) for name in file.card.design.networks}
+    return Opened(origin, path, networks, card=file.card, file=file)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from lowhawk.boxes import Boxes
 from lowhawk.errors import DamagedInputError
@@ -15,6 +15,7 @@ from lowhawk.media.listing import NamedFile
 from lowhawk.media.pictures import Pixels
 from lowhawk.media.sources import Frame, Source, frames
 from lowhawk.progress import Progress
+from lowhawk.runtime.batching import Batching
 from lowhawk.runtime.find_zoom import FindZoomPipeline, Survey
 from lowhawk.runtime.gate import MotionGate
 from lowhawk.runtime.lock import TargetLock
@@ -62,12 +63,18 @@ OnFrame = Callable[[Result, Pixels], None]
 
 
 @dataclass(slots=True)
-class _Job:
-    """A frame on its way. `pixels` and `survey` are kept only for the steps that go in order."""
+class Job:
+    """A frame on its way. `pixels` and `survey` are kept only for the steps that go in order.
+
+    `picture` waits for a batch: a JPEG, its pixels, or the device's own. The work on it began at `started`.
+    """
 
     frame: Frame
     result: Result
     is_new_scene: bool
+    is_locked: bool
+    started: float = 0.0
+    picture: Any = None
     pixels: Pixels | None = None
     survey: Survey | None = None
 
@@ -79,6 +86,7 @@ class Stream:
         self._detector, self._on_frame = detector, on_frame
         self._locks = lock if detector.can_lock else False
         self._gate = MotionGate(None if detector.tile else detector.input_size) if motion_gate else None
+        self._is_batched = False
 
     def run(self, source: Source, progress: Progress) -> Iterator[Result]:
         """`source` may also be a `Feed` that the caller has opened."""
@@ -91,10 +99,14 @@ class Stream:
         elif getattr(source, "is_live", False):
             # A live frame is taken only when the model is free for it, as it would grow old in a queue.
             yield from self._in_order(prompt_map(self._work, self._jobs(frames(source)), 1 if is_large else threads))
+        elif batches := self._detector.batches:
+            self._is_batched = True
+            batching = Batching(self._detector, batches, self._work, self._show if self._on_frame else None)
+            yield from self._in_order(batching.run(self._jobs(frames(source))))
         else:
             yield from self._in_order(ordered_map(self._work, self._jobs(frames(source)), threads, is_slow=is_large))
 
-    def _jobs(self, given: Iterable[Frame]) -> Iterator[_Job]:
+    def _jobs(self, given: Iterable[Frame]) -> Iterator[Job]:
         last = Frame(None, number=-1)
         for frame in given:
             result = Result(_NONE, frame.file, frame.number, frame.time, dropped=frame.dropped)
@@ -108,32 +120,37 @@ class Stream:
                 except DamagedInputError as error:
                     frame.content = error
             last = Frame(frame.file, number=frame.number)
-            yield _Job(frame, result, is_new_scene)
+            yield Job(frame, result, is_new_scene, frame.number is not None if self._locks is None else self._locks)
 
-    def _work(self, job: _Job) -> _Job:
+    def _work(self, job: Job) -> Job:
         """On a worker thread."""
         frame, result, detector = job.frame, job.result, self._detector
         if result.is_reused and not self._on_frame:
             return job
-        started = frame.arrived or time.perf_counter()
-        is_locked = frame.number is not None if self._locks is None else self._locks
+        job.started = frame.arrived or time.perf_counter()
         try:
             pixels = frame.load()
         except DamagedInputError as error:
             result.error = str(error)
             return job
-        if is_locked and not result.is_reused:
+        if job.is_locked and not result.is_reused:
             job.survey = detector.using(lambda pipeline: cast(FindZoomPipeline, pipeline).survey(pixels, keep=True))
+        elif self._is_batched and not result.is_reused:
+            job.picture = pixels
+            return job
         elif not result.is_reused:
             result.boxes = detector.using(lambda pipeline: detector.find(pipeline, pixels))
-        result.latency_seconds = time.perf_counter() - started
-        if self._on_frame and (is_locked or self._gate or frame.number is not None):
-            job.pixels = pixels
-        elif self._on_frame:
-            self._on_frame(result, pixels)
+        result.latency_seconds = time.perf_counter() - job.started
+        self._show(job, pixels)
         return job
 
-    def _in_order(self, jobs: Iterable[_Job]) -> Iterator[Result]:
+    def _show(self, job: Job, pixels: Pixels) -> None:
+        if self._on_frame and (job.is_locked or self._gate or job.frame.number is not None):
+            job.pixels = pixels
+        elif self._on_frame:
+            self._on_frame(job.result, pixels)
+
+    def _in_order(self, jobs: Iterable[Job]) -> Iterator[Result]:
         boxes, lock = _NONE, TargetLock(self._detector.min_score)
         for job in jobs:
             result = job.result

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import cv2
 import numpy as np
 
@@ -15,6 +17,10 @@ AP_FLOOR = 0.01
 """The least score of the boxes that lowhawk measures AP on."""
 MOST_CANDIDATES = 8000
 _CLASS_GAP = 1e6
+
+
+def least_logit(min_score: float) -> float:
+    return math.log(min_score / (1 - min_score)) if min_score < 1 else math.inf
 
 
 def best_rows(rows: Ints, scores: Array) -> Ints:

@@ -16,9 +16,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from lowhawk.boxes import Corners
 from lowhawk.media.pictures import Pixels, resize
-from lowhawk.runtime.architecture import Anchored, Network
+from lowhawk.runtime.architecture import Anchored, Design, FindZoom, Network
 
 Number = TypeVar("Number", bound=Any)
 """A float, an array or a tensor: the box formulas use operators alone, so that they serve all three."""
@@ -30,7 +29,14 @@ GREY = 114
 WORKING_SCALE = 2
 LARGEST_VALUE = 30.0
 """No offset or log size from a network counts for more, so that 2 to its power stays finite."""
+LARGEST_LOG_SIZE = 6.0
+"""The same for a finder's boxes."""
 _LINEAR_FROM_CANVAS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+
+
+def input_scale(design: Design) -> int:
+    """How many times its main network's input a frame is held at."""
+    return WORKING_SCALE if isinstance(design, FindZoom) else 1
 
 
 def to_working_size(frame: Pixels, finder: Network) -> Pixels:
@@ -107,16 +113,18 @@ def zoom_window(x1: Number, y1: Number, x2: Number, y2: Number) -> tuple[Number,
     return (x1 + x2) / 2, (y1 + y2) / 2, 0.6 * width + margin, 0.6 * height + margin
 
 
-def window_box(window: Corners, x1: float, y1: float, x2: float, y2: float) -> Corners:
+def window_box(
+    window: Sequence[Number], x1: Number, y1: Number, x2: Number, y2: Number
+) -> tuple[Number, Number, Number, Number]:
     """Corners in working pixels, from the zoom network's, which run from -1 to 1 across its window."""
     x, y, half_w, half_h = window
     return x + x1 * half_w, y + y1 * half_h, x + x2 * half_w, y + y2 * half_h
 
 
-def window_transform(window: Corners, zoom: Network) -> Affine:
+def window_transform(window: Sequence[Number], zoom: Network) -> Sequence[Sequence[Any]]:
     """The map from a point in the zoom network's input to the frame, for `sample`."""
     x, y, half_w, half_h = window
-    return (2 * half_w / zoom.width, 0.0, x - half_w), (0.0, 2 * half_h / zoom.height, y - half_h)
+    return (2 * half_w / zoom.width, 0 * x, x - half_w), (0 * y, 2 * half_h / zoom.height, y - half_h)
 
 
 def sample(frame: Pixels, transform: Affine, canvas: Pixels) -> None:

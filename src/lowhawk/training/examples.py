@@ -53,7 +53,7 @@ class Example:
         compress: bool = False,
     ) -> Example:
         if isinstance(design, Dense):
-            working = resize(frame, *Placement.of(frame, design.network.width, design.network.height)[2:4])
+            working = resize(frame, *Placement.of(frame.shape[1::-1], design.main.width, design.main.height)[2:4])
         else:
             working = views.to_working_size(frame, design.main)
         size = np.tile(working.shape[1::-1], 2)

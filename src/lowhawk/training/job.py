@@ -97,7 +97,7 @@ def checked_device(device: str, seed: int | None, validation: float | None) -> t
     if validation is not None and not 0 < validation < 1:
         raise LowhawkError(f"validation is {validation}. Give a share between 0 and 1, such as 0.1.")
     require_extra("train")
-    from lowhawk.training.learner import find_device
+    from lowhawk.gpu.devices import find_device
 
     return find_device(device)
 

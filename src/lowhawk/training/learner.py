@@ -14,7 +14,6 @@ from msgspec.structs import replace
 from numpy.random import Generator
 from torch import Tensor
 
-from lowhawk.errors import LowhawkError
 from lowhawk.networks.modules import ModuleRunner, NetworkModule
 from lowhawk.networks.recipes import Augmentation, Recipe
 from lowhawk.runtime.architecture import Design, with_networks
@@ -32,16 +31,6 @@ _ROUNDED_FROM = 0.88
 _MOST_USEFUL_THREADS = 8
 _SHRINKING_BATCHES = 3
 _Noted = TypeVar("_Noted")
-
-
-def find_device(name: str) -> torch.device:
-    """The device that "auto", "cpu", "cuda" or "cuda:N" stands for. A GPU that is asked for must be there."""
-    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    choices = ["auto", "cpu", *(["cuda"] if count else []), *(f"cuda:{index}" for index in range(count))]
-    if name not in choices:
-        cause = "PyTorch finds no such GPU" if name.startswith("cuda") else "there is no such device"
-        raise LowhawkError(f"The device is {name!r}, but {cause}. Choose from: {', '.join(choices)}.")
-    return torch.device(("cuda" if count else "cpu") if name == "auto" else name)
 
 
 def has_bfloat16(device: torch.device) -> bool:
