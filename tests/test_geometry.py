@@ -11,9 +11,11 @@ from lowhawk.networks.outlines import find_outline
 from lowhawk.networks.recipes import Augmentation
 from lowhawk.runtime import views
 from lowhawk.runtime.find_zoom import FindZoomPipeline
-from lowhawk.training.augment import random_view
+from lowhawk.training.augment import Stock
 from lowhawk.training.cutouts import cut_out
 from lowhawk.training.examples import Example
+from lowhawk.training.painter import HostPainter, whole
+from lowhawk.training.targets import target_views
 
 DESIGN = find_outline("aerial").recipe.design
 
@@ -32,6 +34,14 @@ def bright_box(picture, ground=views.GREY):
         sides.append((np.average(np.arange(len(profile)) + 0.5, weights=profile), profile.sum() / profile.max() / 2))
     (x, half_w), (y, half_h) = sides
     return np.array([x - half_w, y - half_h, x + half_w, y + half_h])
+
+
+def random_view(example, cutouts, size, settings, seed):
+    """Its picture at half size, and its targets."""
+    stock, frame = Stock(cutouts), (np.array([0]), example.box[None], np.array([example.size]))
+    own, targets = target_views(*frame, stock, size, settings, np.random.default_rng(seed))
+    pictures = HostPainter([example], stock)(own)(whole(own, 2), size[0] // 2, size[1] // 2)
+    return pictures[0].numpy(), targets.boxes[targets.is_present]
 
 
 class Perfect:
@@ -63,9 +73,8 @@ def test_a_perfect_network_gives_the_box_within_half_a_pixel(size):
 def test_augmented_views_keep_the_target_whole_and_under_its_box(x, y, side, seed):
     box = np.array([x, y, x + side, y + 40])
     example = Example.of(frame_with(box), Boxes([box]), DESIGN)
-    view = random_view(example, [], (384, 256), Augmentation(degrees=0, colour=0), np.random.default_rng(seed))
-    view.draw_whole(canvas := np.empty((128, 192, 3), np.uint8))
-    assert 2 * bright_box(canvas, np.median(canvas[..., 0])) == pytest.approx(view.boxes[0], abs=1.1)
+    canvas, boxes = random_view(example, [], (384, 256), Augmentation(degrees=0, colour=0), seed)
+    assert 2 * bright_box(canvas, np.median(canvas[..., 0])) == pytest.approx(boxes[0], abs=1.1)
 
 
 def test_pasted_targets_are_labelled_and_leave_the_example_alone():
@@ -74,12 +83,11 @@ def test_pasted_targets_are_labelled_and_leave_the_example_alone():
     still = Augmentation(0, 0, 0, 0, 0, pasted=3, repainting=0)
     pasted = 0
     for seed in range(10):
-        view = random_view(example, [cut_out(example.pixels(), box)], (640, 384), still, np.random.default_rng(seed))
-        view.draw_whole(canvas := np.empty((192, 320, 3), np.uint8))
-        for x1, y1, x2, y2 in (view.boxes / 2).round().astype(int):
+        canvas, boxes = random_view(example, [cut_out(example.pixels(), box)], (640, 384), still, seed)
+        for x1, y1, x2, y2 in (boxes / 2).round().astype(int):
             assert canvas[y1:y2, x1:x2].mean() > 140
             canvas[max(0, y1 - 1) : y2 + 1, max(0, x1 - 1) : x2 + 1] = views.GREY
         assert canvas.max() == views.GREY
-        pasted += len(view.boxes) - 1
+        pasted += len(boxes) - 1
     assert pasted > 5
     assert np.array_equal(example.pixels(), frame_with(box))

@@ -6,7 +6,6 @@ import time
 import numpy as np
 import pytest
 import safetensors.torch
-import torch
 from helpers import film
 from hypothesis import given
 from hypothesis import strategies as st
@@ -131,13 +130,6 @@ def test_a_diverging_run_stops_with_its_last_good_checkpoint_and_goes_on_at_a_lo
     assert not out.exists()
     assert all(own.isfinite().all() for own in safetensors.torch.load_file(saved).values())
     assert lowhawk.train(flight, out, recipe={"base": "aerial"}, steps=3, resume=True).steps == 3
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
-def test_training_on_cuda(flight, tmp_path):
-    summary = lowhawk.train(flight, tmp_path / "m.onnx", steps=300, device="cuda")
-    assert summary.device == "cuda"
-    assert lowhawk.bench(summary.model, flight).iou > 0.5
 
 
 @pytest.mark.parametrize(

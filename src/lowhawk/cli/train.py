@@ -29,6 +29,11 @@ Summary = TypeVar("Summary")
 @options.label_names
 @options.as_json
 def train(as_json: bool, **given: Any) -> None:
+    from lowhawk.training.launch import launched
+
+    if launched().rank:
+        lowhawk.train(**given)
+        return
     summary = resumably(lowhawk.train, given)
     frames = f"on {summary.validation_frames:,} validation frames"
     if (before := summary.float_ap50 if summary.iou is None else summary.float_iou) is not None:

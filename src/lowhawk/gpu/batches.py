@@ -112,7 +112,7 @@ class TorchBatches:
         if frames.shape[2:] == (height, width) and rows[-1] - rows[0] == len(rows) - 1:
             less_grey(frames, inner[rows[0] : rows[-1] + 1])
         else:
-            inner[rows] = resize(less_grey(frames), width, height)
+            inner[rows] = resize(less_grey(frames), width, height).round_()
 
     def _boxes(self, guesses: np.ndarray, min_score: float) -> list[Boxes]:
         corners, scores, labels = guesses[..., :4], 0.5 + 0.5 * np.tanh(guesses[..., 4] / 2), guesses[..., 5]

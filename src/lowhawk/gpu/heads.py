@@ -104,7 +104,7 @@ class _FindZoom:
 
     def _look_closer(self, canvases: Tensor, guesses: Tensor, bounds: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         zoom, window = self._design.zoom, views.zoom_window(*guesses.unbind(2))
-        transforms = torch.stack([torch.stack(row, -1) for row in views.window_transform(window, zoom)], -2)
+        transforms = torch.stack([torch.stack([*row], -1) for row in views.window_transform(window, zoom)], -2)
         crops = network_input(sample(canvases, transforms, zoom.width, zoom.height).movedim(1, 2), self._zoom.dtype)
         logits, *corners = self._zoom(crops.flatten(0, 1)).view(*guesses.shape[:2], 5).unbind(2)
         return logits, _inside(torch.stack(views.window_box(window, *corners), -1), *bounds)

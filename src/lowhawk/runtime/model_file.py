@@ -142,8 +142,11 @@ def find_model(model: PathLike | None) -> Path:
 
 def read_model(model: PathLike) -> ModelFile:
     """Open a model that lowhawk wrote, by its path or bundled name. Nothing in the file is run or unpickled."""
-    path, remedy = find_model(model), "Give a file that `lowhawk train` or `lowhawk distill` wrote."
-    content = read_bytes(path, MAX_FILE_MB)
+    return as_model(path := find_model(model), read_bytes(path, MAX_FILE_MB))
+
+
+def as_model(path: Path, content: bytes) -> ModelFile:
+    remedy = "Give a file that `lowhawk train` or `lowhawk distill` wrote."
     if not (own := own_model(path, content, parse_onnx(path, content, remedy))):
         raise LowhawkError(f"{path}: is an ONNX model from another tool. {remedy}")
     return own

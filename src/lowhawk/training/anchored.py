@@ -44,18 +44,18 @@ class AnchoredLearner(OneTargetLearner):
             module.get_parameter(f"parts.{head.name}.conv.bias").view(5, -1)[0] = losses.FIRST_LOGIT
 
     def _learn(self, rng: Generator, settings: Augmentation, is_gentle: bool, progress: float) -> float:
-        def half(module: NetworkModule, rng: Generator) -> tuple[Tensor, tuple[Batch, Tensor]]:
-            batch = self._batch(self._recipe.batch // 2, rng, settings, is_gentle, progress)
+        def part(module: NetworkModule, rng: Generator, parts: int) -> tuple[Tensor, tuple[Batch, Tensor]]:
+            batch = self._batch(self._recipe.batch // parts, rng, settings, is_gentle, progress)
             output, imitation = self._run("anchored", module, batch.pictures)
             loss, best = self._loss(output[:, :, 0], batch)
             return loss + imitation, (batch, best)
 
-        loss, halves = self._in_halves("anchored", rng, progress, half)
-        for batch, best in halves if self._recipe.mining else ():
+        loss, notes = self._in_parts("anchored", rng, progress, part)
+        for batch, best in notes if self._recipe.mining else ():
             self._remember(batch, best)
         return loss
 
-    def _sample(self, rng: Generator) -> dict[str, np.ndarray]:
+    def _sample(self, rng: Generator) -> dict[str, Tensor]:
         return {"anchored": self._usual_batch(32, rng).pictures}
 
     def _loss(self, values: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -69,7 +69,8 @@ class AnchoredLearner(OneTargetLearner):
             codes = values[pictures[:, None], 1:, places].clamp(-_LARGEST_CODE, _LARGEST_CODE).unbind(-1)
             return torch.stack(views.anchor_box(recipe.design.coding, slots[:, places].unbind(), codes), -1)
 
-        truth, owners = self._targets(batch)
+        boxes, is_present = batch.targets
+        truth, owners = self._floats(boxes[is_present]), self._tensor(is_present.nonzero()[0])
         merit, places = _matches(truth, slots)
         found = boxes_at(owners, places)
         iou, fit = losses.overlaps(found, truth[:, None])

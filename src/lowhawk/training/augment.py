@@ -1,134 +1,118 @@
-"""Random views of labelled frames."""
+"""Random views of labelled frames, as numbers. A painter makes their pixels, on the CPU or on a GPU."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
-from lowhawk.boxes import Corners, Floats
-from lowhawk.media.pictures import Pixels
+from lowhawk.boxes import Floats
 from lowhawk.networks.recipes import Augmentation
-from lowhawk.runtime import views
-from lowhawk.runtime.architecture import Network
-from lowhawk.training.cutouts import Cutout, paste, repaint
-from lowhawk.training.examples import Example
+from lowhawk.objects import Bools, Ints
+from lowhawk.training.cutouts import Cutout
 
 _LUMA = np.array([0.299, 0.587, 0.114])
+BANDS, SLICES = 3, 20
+"""A patch has colours of its own in each of a few bands, which begin at whole slices of its height."""
 
 
-@dataclass(frozen=True, slots=True)
-class View:
-    """A frame as another camera might have seen it. Pixels are made only for the parts asked for.
+class Patches(NamedTuple):
+    """Cutouts to lay over views, in order. Each field has a row for each.
 
     Attributes:
-        transform: 3x3, from the view to `frame`. Both are in working pixels.
-        colours: The 3x4 colour map.
-        boxes: (n, 4) targets in the view: the frame's own, then the pasted ones.
+        boxes: Whole corners. The cutout is coloured, mirrored, turned left by quarters, and scaled to fill its box.
+        edges: The slices at which its second and third band begin.
+        colours: A 3x4 map of RGB values for each band.
     """
 
-    frame: Pixels
-    transform: Floats
+    views: Ints
+    cutouts: Ints
+    boxes: Ints
+    is_mirrored: Bools
+    turns: Ints
+    edges: Ints
     colours: Floats
-    boxes: Floats
-
-    def draw_whole(self, canvas: Pixels) -> None:
-        """Draw the view as the finder sees it."""
-        self._draw(((views.WORKING_SCALE, 0, 0), (0, views.WORKING_SCALE, 0)), canvas)
-
-    def draw_window(self, window: Corners, zoom: Network, canvas: Pixels) -> None:
-        self._draw(views.window_transform(window, zoom), canvas)
-
-    def _draw(self, to_view: views.Affine, canvas: Pixels) -> None:
-        to_frame = self.transform[:2, :2] @ np.array(to_view)
-        to_frame[:, 2] += self.transform[:2, 2]
-        views.sample(self.frame, to_frame.tolist(), canvas)
-        cv2.transform(canvas, self.colours, canvas)
 
 
-def random_view(
-    example: Example, cutouts: Sequence[Cutout], size: tuple[int, int], settings: Augmentation, rng: Generator
-) -> View:
-    """A view of `size` (width, height in working pixels) that holds the example's target."""
-    frame = example.pixels()
-    to_view = random_camera(example.box, frame.shape[1::-1], size, settings, rng)
-    transform = np.linalg.inv(to_view).astype(np.float64)
-    boxes = [example.box]
-    if cutouts and (count := int(rng.integers(settings.pasted + 1))):
-        frame = frame.copy()
-        for _ in range(count):
-            cutout = _varied(cutouts[int(rng.integers(len(cutouts)))], settings, rng)
-            centre = (transform @ (*(rng.uniform(0.1, 0.9, 2) * size), 1))[:2]
-            if box := _free_place(cutout, centre, frame, boxes, rng):
-                paste(cutout, frame, box)
-                boxes.append(np.array(box, float))
-    moved = move_boxes(np.array(boxes), to_view).clip(0, size * 2)
-    return View(frame, transform, random_colours(settings, rng), moved)
+class Views(NamedTuple):
+    """Frames as other cameras might have seen them. Each field but the last two has a row for each.
+
+    Attributes:
+        frames: The examples' numbers.
+        to_frame: The 3x3 map from the view to its frame, in working pixels.
+        colours: A 3x4 map of RGB values, which is the last step.
+        is_in_frame: The patches' boxes are in the frames' pixels, and not in the views'.
+    """
+
+    frames: Ints
+    to_frame: Floats
+    colours: Floats
+    patches: Patches
+    is_in_frame: bool
 
 
-def random_camera(
-    box: Floats, frame_size: tuple[int, ...], size: tuple[int, int], settings: Augmentation, rng: Generator
+class Stock:
+    """The cutouts that patches are made of. `sizes` holds the width and height of each."""
+
+    def __init__(self, cutouts: Sequence[Cutout]) -> None:
+        self.cutouts, self.sizes = cutouts, np.array([own.matte.shape[::-1] for own in cutouts]).reshape(-1, 2)
+        self._sums = np.zeros((len(cutouts), SLICES + 1, 4))  # Of colours and of pixels, above each slice.
+        for sums, own in zip(self._sums, cutouts, strict=True):
+            weighted = np.dstack((own.pixels, np.ones_like(own.matte))) * (own.matte[..., None] >> 7)
+            sums[1:] = cv2.resize(weighted.mean(1)[:, None], (1, SLICES), interpolation=cv2.INTER_AREA)[:, 0].cumsum(0)
+
+    def patches(self, views: Ints, cutouts: Ints, boxes: Ints, repainting: float, rng: Generator) -> Patches:
+        """Upright, and half of them mirrored. A share `repainting` get new colours for head, top and legs.
+
+        A detector that has seen few outfits otherwise boxes only the trousers of a new one.
+        """
+        count = len(views)
+        edges = rng.integers((2, 9), (6, 14), (count, 2))
+        sums = np.diff(self._sums[cutouts[:, None], np.c_[edges, np.full(count, SLICES)]], axis=1, prepend=0)
+        old = sums[..., :3] / sums[..., 3:].clip(1e-9)
+        tints = rng.uniform(0, 60, (count, BANDS, 1)) * rng.normal(size=old.shape)
+        new = (255 * rng.beta(0.7, 0.9, (count, BANDS, 1)) + tints).clip(0, 255)
+        contrast = rng.uniform(0.6, 1.3, (count, BANDS, 1))
+        colours = np.concatenate((contrast[..., None] * np.eye(3), (new - contrast * old)[..., None]), 3)
+        colours[rng.random(count) >= repainting] = np.eye(3, 4)
+        return Patches(views, cutouts, boxes, rng.random(count) < 0.5, np.zeros(count, np.int64), edges, colours)
+
+
+def random_cameras(
+    boxes: Floats, frame_sizes: Ints, size: tuple[int, int], settings: Augmentation, rng: Generator
 ) -> Floats:
-    """A 3x3 map from frame to view, which fills the view as far as it can while it keeps `box` inside."""
-    scale, stretch, turn = rng.triangular(-1, 0, 1, 3).tolist()
+    """(n, 3, 3) maps from frame to view. Each fills its view as far as it can while it keeps its box inside."""
+    count, sides = len(boxes), np.array(size)
+    scale, stretch, turn = rng.triangular(-1, 0, 1, (3, count))
     scale, stretch = 2 ** (scale * settings.octaves), 2 ** (stretch * settings.stretch_octaves)
-    cos, sin = math.cos(angle := math.radians(turn * settings.degrees)), math.sin(angle)
-    across, down = scale * stretch * (-1 if rng.random() < 0.5 else 1), scale / stretch
-    camera = np.array(((cos * across, -sin * across, 0), (sin * down, cos * down, 0), (0, 0, 1)))
-    target, whole = move_boxes(np.array((box, (0, 0, *frame_size))), camera).tolist()
-    for axis, side in enumerate(size):
-        least, most = sorted((-target[axis], side - target[axis + 2]))
-        low, high = sorted((-whole[axis], side - whole[axis + 2]))
-        slack = 0.05 * side
-        low, high = (min(max(shift, least), most) for shift in (low - slack, high + slack))
-        camera[axis, 2] = rng.uniform(low, high)
-    return camera
+    cos, sin = np.cos(angle := np.radians(turn * settings.degrees)), np.sin(angle)
+    across, down = scale * stretch * np.where(rng.random(count) < 0.5, -1, 1), scale / stretch
+    cameras = np.tile(np.eye(3), (count, 1, 1))
+    cameras[:, :2, :2] = np.array(((cos * across, -sin * across), (sin * down, cos * down))).transpose(2, 0, 1)
+    moved = move_boxes(np.stack((boxes, np.c_[0 * frame_sizes, frame_sizes]), 1), cameras)
+    ends = -moved[..., :2], sides - moved[..., 2:]
+    (least, low), (most, high) = np.minimum(*ends).swapaxes(0, 1), np.maximum(*ends).swapaxes(0, 1)
+    cameras[:, :2, 2] = rng.uniform((low - 0.05 * sides).clip(least, most), (high + 0.05 * sides).clip(least, most))
+    return cameras
 
 
 def move_boxes(boxes: Floats, transform: Floats) -> Floats:
-    """Move each box as the ellipse inside it: rotating its corners would make it too large."""
-    linear = transform[:2, :2]
-    centres = (boxes[:, :2] + boxes[:, 2:]) / 2 @ linear.T + transform[:2, 2]
-    halves = np.sqrt(((boxes[:, 2:] - boxes[:, :2]) / 2) ** 2 @ (linear**2).T)
-    return np.concatenate((centres - halves, centres + halves), 1)
+    """(..., n, 4) boxes by (..., 3, 3) maps, each as the ellipse inside it: its turned corners would be too far out."""
+    linear = transform[..., :2, :2].swapaxes(-1, -2)
+    centres = (boxes[..., :2] + boxes[..., 2:]) / 2 @ linear + transform[..., None, :2, 2]
+    halves = np.sqrt(((boxes[..., 2:] - boxes[..., :2]) / 2) ** 2 @ linear**2)
+    return np.concatenate((centres - halves, centres + halves), -1)
 
 
-def _varied(cutout: Cutout, settings: Augmentation, rng: Generator) -> Cutout:
-    if rng.random() < settings.repainting:
-        cutout = repaint(cutout, rng)
-    turns = rng.integers(1, 4) if rng.random() < settings.repainting / 3 else 0
-    columns = slice(None, None, -1 if rng.random() < 0.5 else 1)
-    pixels, matte = (np.rot90(part[:, columns], int(turns)).copy() for part in (cutout.pixels, cutout.matte))
-    return Cutout(np.asarray(cv2.transform(pixels, random_colours(settings, rng)), np.uint8), matte)
-
-
-def _free_place(
-    cutout: Cutout, centre: Floats, frame: Pixels, taken: Sequence[Floats], rng: Generator
-) -> tuple[int, int, int, int] | None:
-    """A box of random size for the cutout at `centre`, unless it leaves the frame or covers a target."""
-    height, width = cutout.matte.shape
-    scale = 2 ** rng.uniform(-0.8, 0.7) * min(1.0, math.sqrt(50 / math.sqrt(width * height)))
-    width, height = max(4, round(width * scale)), max(4, round(height * scale))
-    x1, y1 = round(centre[0] - width / 2), round(centre[1] - height / 2)
-    x2, y2 = x1 + width, y1 + height
-    if x1 < 0 or y1 < 0 or x2 > frame.shape[1] or y2 > frame.shape[0]:
-        return None
-    gap = 16
-    if any(x1 - gap < c and a < x2 + gap and y1 - gap < d and b < y2 + gap for a, b, c, d in taken):
-        return None
-    return x1, y1, x2, y2
-
-
-def random_colours(settings: Augmentation, rng: Generator) -> Floats:
-    """A 3x4 map of RGB values: a matrix and an offset."""
-    saturation, contrast, brightness = (rng.triangular(-1, 0, 1, 3) * settings.colour).tolist()
+def random_colours(count: int, settings: Augmentation, rng: Generator) -> Floats:
+    """(count, 3, 4) maps of RGB values: a matrix and an offset."""
+    saturation, contrast, brightness = rng.triangular(-1, 0, 1, (3, count, 1, 1)) * settings.colour
     matrix = _LUMA + 2**saturation * (np.eye(3) - _LUMA)
-    if rng.random() < settings.mixing:
-        mixer = np.eye(3)[rng.permutation(3)] + rng.normal(0, 0.2, (3, 3))
-        matrix = (mixer + (1 - mixer.sum(1, keepdims=True)) / 3) @ matrix
-    gain = 2 ** (0.7 * contrast + rng.normal(0, 0.07 * settings.colour, (3, 1)))
-    return np.concatenate((matrix * gain, np.full((3, 1), 100 * (1 - 2 ** (0.7 * contrast)) + 45 * brightness)), 1)
+    mixer = np.eye(3)[rng.random((count, 3)).argsort()] + rng.normal(0, 0.2, (count, 3, 3))
+    mixed = (mixer + (1 - mixer.sum(2, keepdims=True)) / 3) @ matrix
+    matrix = np.where(rng.random((count, 1, 1)) < settings.mixing, mixed, matrix)
+    gain = 2 ** (0.7 * contrast + rng.normal(0, 0.07 * settings.colour, (count, 3, 1)))
+    return np.concatenate((matrix * gain, (100 * (1 - 2 ** (0.7 * contrast)) + 45 * brightness).repeat(3, 1)), 2)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from numpy.random import Generator
 
 from lowhawk.boxes import Floats
 from lowhawk.media.pictures import Pixels
@@ -57,30 +56,3 @@ def _if_whole(pixels: Pixels, found: np.ndarray) -> Cutout | None:
         return None
     matte = cv2.GaussianBlur(cv2.resize(found * 255, pixels.shape[1::-1]), (3, 3), 0.7)
     return Cutout(pixels.copy(), np.asarray(matte, np.uint8))
-
-
-def repaint(cutout: Cutout, rng: Generator) -> Cutout:
-    """The cutout with a new colour for each of three bands, as if head, top and legs were dressed anew.
-
-    A detector that has seen few outfits otherwise boxes only the trousers of a new one.
-    """
-    pixels, height = cutout.pixels.copy(), len(cutout.pixels)
-    edges = [0, int(height * rng.uniform(0.1, 0.25)), int(height * rng.uniform(0.45, 0.65)), height]
-    for band in map(slice, edges, edges[1:]):
-        old = np.array(cv2.mean(pixels[band], cutout.matte[band] >> 7)[:3])
-        new = (255 * rng.beta(0.7, 0.9) + rng.normal(0, rng.uniform(0, 60), 3)).clip(0, 255)
-        contrast = rng.uniform(0.6, 1.3)
-        pixels[band] = cv2.transform(pixels[band], np.column_stack((contrast * np.eye(3), new - contrast * old)))
-    return Cutout(pixels, cutout.matte)
-
-
-def paste(cutout: Cutout, frame: Pixels, box: tuple[int, int, int, int]) -> None:
-    """Blend a cutout into `frame` so that it fills `box`, which must be at least partly inside."""
-    x1, y1, x2, y2 = box
-    place = frame[max(y1, 0) : y2, max(x1, 0) : x2]
-    pixels, matte = (
-        cv2.resize(part, (x2 - x1, y2 - y1))[max(-y1, 0) :, max(-x1, 0) :][: len(place), : place.shape[1]]
-        for part in (cutout.pixels, cutout.matte)
-    )
-    weight = matte.astype(np.float32) / 255
-    place[:] = cv2.blendLinear(pixels, place, weight, 1 - weight)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 import numpy as np
+import torch
 from msgspec.structs import replace
 from numpy.random import Generator
 from torch import Tensor
@@ -15,21 +16,18 @@ from lowhawk.networks.recipes import Augmentation, DenseRecipe, whole_cells
 from lowhawk.runtime import views
 from lowhawk.training import losses
 from lowhawk.training.learner import Learner
-from lowhawk.training.scenes import Scene, Scenes
+from lowhawk.training.painter import whole
+from lowhawk.training.scenes import Draw, Scene, Scenes
 
 _SMALLEST_VIEW, _GENTLE_GROWTH = 128, 1.7
 _CROWDING = 0.5
 _FEW_FRAMES, _LEAST_DECAY = 400, 0.2
 
-_Draw = tuple[int, Floats | None]
-"""An example, and the place of a mistake in it if that is why it was drawn."""
-_Worst = list[tuple[_Draw, float, Floats]]
+_Worst = list[tuple[Draw, float, Floats]]
 """The loss and place of each view's worst cell."""
 
 
 class DenseLearner(Learner):
-    """Each thread draws half of a step's views and finds their gradients, which are then added."""
-
     _recipe: DenseRecipe
 
     def _study(self) -> None:
@@ -42,6 +40,7 @@ class DenseLearner(Learner):
         shares = np.diff(self._cumulative_shares, prepend=0) * (counts + 2.0) ** _CROWDING
         self._cumulative_shares = shares.cumsum() / shares.sum()
         self._scenes = Scenes(examples, recipe.focus, np.random.default_rng(self._seed))
+        self._stock = self._scenes.stock
         corners = np.concatenate([example.objects.xyxy for example in examples])
         sides = corners[:, 2:] - corners[:, :2]
         self._view_side = max(_SMALLEST_VIEW, 1.5 * float(np.percentile(sides.max(1), 90)))
@@ -53,8 +52,8 @@ class DenseLearner(Learner):
         bias[4:] = losses.FIRST_LOGIT
 
     def _learn(self, rng: Generator, settings: Augmentation, is_gentle: bool, progress: float) -> float:
-        loss, halves = self._in_halves("dense", rng, progress, partial(self._half, settings, is_gentle))
-        for (index, known), worst, place in (mistake for half in halves for mistake in half):
+        loss, notes = self._in_parts("dense", rng, progress, partial(self._part, settings, is_gentle))
+        for (index, known), worst, place in (mistake for part in notes for mistake in part):
             self._mistakes.note(index, worst, place, is_revisit=known is not None)
         return loss
 
@@ -62,26 +61,25 @@ class DenseLearner(Learner):
         values = output.reshape(len(output), output.shape[1] // self._recipe.design.split**2, -1)
         return values[:, 4:], values[:, :4]
 
-    def _sample(self, rng: Generator) -> dict[str, np.ndarray]:
-        return {"dense": np.concatenate([self._views(rng, self._recipe.gentle, True)[0] for _ in range(4)])}
+    def _sample(self, rng: Generator) -> dict[str, Tensor]:
+        return {"dense": torch.cat([self._views(rng, self._recipe.gentle, True, 1)[0] for _ in range(2)])}
 
     def _views(
-        self, rng: Generator, settings: Augmentation, is_gentle: bool
-    ) -> tuple[np.ndarray, list[_Draw], list[Scene]]:
+        self, rng: Generator, settings: Augmentation, is_gentle: bool, parts: int
+    ) -> tuple[Tensor, list[Draw], list[Scene]]:
         """Small views hold more objects for their cost. Larger ones, at the end, look more like whole frames."""
         network, side = self._recipe.design.network, self._view_side * (_GENTLE_GROWTH if is_gentle else 1)
         width, height = min(network.width, whole_cells(side)), min(network.height, whole_cells(side))
-        count = max(2, round(self._recipe.step_pixels / 2 / (width * height)))
-        canvases = np.empty((count, height, width, 3), np.uint8)
-        draws: list[_Draw] = [*self._mistakes.draw(rng.binomial(count, self._recipe.mining * is_gentle), rng)]
+        count = max(2, round(self._recipe.step_pixels / parts / (width * height)))
+        draws: list[Draw] = [*self._mistakes.draw(rng.binomial(count, self._recipe.mining * is_gentle), rng)]
         draws += [(index, None) for index in self._draw(count - len(draws), rng)]
-        scenes = [self._scenes.draw(*own, canvas, settings, rng) for own, canvas in zip(draws, canvases, strict=True)]
-        return canvases, draws, scenes
+        own, scenes = self._scenes.draw(draws, (width, height), settings, rng)
+        return self._painter(own)(whole(own), width, height), draws, scenes
 
-    def _half(
-        self, settings: Augmentation, is_gentle: bool, module: NetworkModule, rng: Generator
+    def _part(
+        self, settings: Augmentation, is_gentle: bool, module: NetworkModule, rng: Generator, parts: int
     ) -> tuple[Tensor, _Worst]:
-        pictures, draws, scenes = self._views(rng, settings, is_gentle)
+        pictures, draws, scenes = self._views(rng, settings, is_gentle, parts)
         output, imitation = self._run("dense", module, pictures)
         cells = np.array(views.dense_cells(output.shape[2], output.shape[3], self._recipe.design.split))
         x, y = (cells + 0.5) * self._stride

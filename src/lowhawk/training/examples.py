@@ -28,6 +28,7 @@ class Example:
 
     Attributes:
         stored: The pixels, or a JPEG of them once the set is too large to hold decoded.
+        size: Their width and height.
         objects: In working pixels. Their labels index the model's classes.
         ignored: (n, 4) corners of regions in which nothing counts.
         palette: A unit vector of the frame's colours, which is close for frames of one scene.
@@ -35,6 +36,7 @@ class Example:
     """
 
     stored: Pixels | bytes
+    size: tuple[int, int]
     objects: Boxes
     ignored: Floats
     palette: NDArray[np.float32]
@@ -63,6 +65,7 @@ class Example:
         counts = cv2.calcHist([working[::4, ::4].copy()], [0, 1, 2], None, [8, 8, 8], [0, 256] * 3).ravel()
         return cls(
             simplejpeg.encode_jpeg(working, quality=95) if compress else working,
+            (working.shape[1], len(working)),
             Boxes(own, None, objects.labels)[(own[:, 2:] > own[:, :2]).all(1)],
             regions,
             np.sqrt(counts / counts.sum(), dtype=np.float32),

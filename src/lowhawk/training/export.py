@@ -39,7 +39,7 @@ def export(learner: Learner, card: ModelCard, validation: Sequence[Example]) -> 
     weights, design = learner.weights(), card.design
     exact = _as_it_is(pack(card, weights, quantised=False), "onnxruntime")
     for module in learner.modules.values():  # One value that rounds the other way would change all that follow it.
-        module.steps = {}
+        module.cpu().steps = {}
     exact.using(lambda exported: _check_agreement(learner.pipeline(), exported, validation[:_CHECKED_FRAMES]))
     model = measured(card, weights, validation)
     if design.is_coarse or design.precision == "float":  # The networks have no other form to compare with.

@@ -18,9 +18,10 @@ from lowhawk.files import check_output, write_bytes
 from lowhawk.networks.recipes import Recipe
 from lowhawk.progress import Progress
 from lowhawk.runtime.architecture import Anchored, Dense, FindZoom
-from lowhawk.runtime.model_file import ModelCard, ModelFile, TrainingRecord
+from lowhawk.runtime.model_file import ModelCard, ModelFile, TrainingRecord, as_model
 from lowhawk.skips import Skips
 from lowhawk.training.budget import DEFAULT_MINUTES, POOR_FIGURE, Budget, Position
+from lowhawk.training.launch import ALONE, Launch, launched
 from lowhawk.training.loading import Split
 from lowhawk.training.planning import first_weights
 
@@ -29,10 +30,15 @@ if TYPE_CHECKING:
 
     from lowhawk.training.checkpoint import Checkpoint
     from lowhawk.training.learner import Learner
+    from lowhawk.training.team import Team
 
 DEFAULT_VALIDATION = 0.1
 FEW_STEPS = 100
 _NEAR_ENOUGH = 0.75
+_FULL_REMEDY = (
+    "Stop what else runs on it, or give --device cpu, and add --resume to go on from the last checkpoint. "
+    "Or start again with a smaller --size, or a recipe with a smaller batch or step_pixels."
+)
 _EXPORT_SECONDS, _EXPORT_SECONDS_PER_MAC = 5.0, 4e-11
 
 
@@ -90,25 +96,27 @@ class Course:
     on_step: Callable[[Learner, float], None] | None = None
 
 
-def checked_device(device: str, seed: int | None, validation: float | None) -> torch.device:
+def checked_device(device: str, seed: int | None, validation: float | None, launch: Launch = ALONE) -> torch.device:
     """Refuses if training can't start with these."""
     if seed is not None and not 0 <= seed < 2**32:
         raise LowhawkError(f"seed is {seed}. Give a whole number from 0 to {2**32 - 1}.")
     if validation is not None and not 0 < validation < 1:
         raise LowhawkError(f"validation is {validation}. Give a share between 0 and 1, such as 0.1.")
+    if launched() != launch:
+        raise LowhawkError("Only `train` runs under torchrun. Start this command by itself.")
     require_extra("train")
-    from lowhawk.gpu.devices import find_device
+    from lowhawk.gpu.devices import find_device, gpu_count
 
-    return find_device(device)
+    return find_device(launch.own_device(device, gpu_count()))
 
 
-def _new_learner(recipe: Recipe, split: Split, seed: int, device: torch.device) -> Learner:
+def _new_learner(recipe: Recipe, split: Split, seed: int, device: torch.device, team: Team) -> Learner:
     from lowhawk.training.anchored import AnchoredLearner
     from lowhawk.training.dense import DenseLearner
     from lowhawk.training.find_zoom import FindZoomLearner
 
     kinds: dict[type, type[Learner]] = {FindZoom: FindZoomLearner, Anchored: AnchoredLearner, Dense: DenseLearner}
-    return kinds[type(recipe.design)](recipe, split.training, seed, device)
+    return kinds[type(recipe.design)](recipe, split.training, seed, device, team)
 
 
 def _shortfalls(recipe: Recipe, card: ModelCard) -> Iterator[str]:
@@ -131,10 +139,11 @@ class Job:
         device: str,
         resume: bool,
         progress: Progress,
+        launch: Launch = ALONE,
     ) -> None:
         self.started, self._out, self._progress, self.skips = time.monotonic(), out, progress, Skips(progress)
         check_output(out, ".onnx")
-        self._device = checked_device(device, seed, validation)
+        self._device, self._launch = checked_device(device, seed, validation, launch), launch
         from lowhawk.training.checkpoint import checkpoint_path
 
         self._saved_at = checkpoint_path(out)
@@ -144,7 +153,9 @@ class Job:
         self.budget = budget or (earlier.budget if earlier else Budget(DEFAULT_MINUTES))
 
     def run(self, course: Course) -> TrainSummary:
+        from lowhawk.gpu.devices import refusing_a_full_device
         from lowhawk.training.export import export
+        from lowhawk.training.team import Team
 
         start, imitated = (own.fingerprint if own else None for own in (course.start, course.imitated))
         recipe = replace(course.recipe, learning_rate=1.0)  # A run that diverged goes on at a lower rate.
@@ -156,7 +167,11 @@ class Job:
                 "share. Give the same ones, or delete it to start again."
             )
         split = course.load()
-        learner, position = self._fit(course, split, identity)
+        team = Team(self._launch, self._device, msgspec.json.encode((identity, self.budget, self.earlier)))
+        with refusing_a_full_device(_FULL_REMEDY):
+            learner, position = self._fit(course, split, identity, team)
+        if not team.is_leader:
+            return self._summary(as_model(self._out, team.leaders_bytes(b"")))
         if self.budget.steps is None and position.step < FEW_STEPS:
             self._progress.note(f"The time allowed only {position.step} steps, too few to learn much. Raise --minutes.")
         self._progress.update("Quantising and measuring", 0, None)
@@ -178,18 +193,19 @@ class Job:
         card = ModelCard(classes=course.classes, design=learner.design, training=record)
         write_bytes(self._out, (model := export(learner, card, split.validation)).content)
         self._saved_at.unlink()
+        team.leaders_bytes(model.content)
         for note in _shortfalls(course.recipe, model.card):
             self._progress.note(note)
         return self._summary(model)
 
-    def _fit(self, course: Course, split: Split, identity: str) -> tuple[Learner, Position]:
+    def _fit(self, course: Course, split: Split, identity: str, team: Team) -> tuple[Learner, Position]:
         from lowhawk.training.checkpoint import Checkpoint, restore
         from lowhawk.training.loop import fit
 
         self._progress.update("Preparing", 0, None)
         # A model that is trained further must not be shown the very views that it has had.
         seed = self.seed + (zlib.crc32(course.start.content) if course.start else 0)
-        learner = _new_learner(recipe := course.recipe, split, seed, self._device)
+        learner = _new_learner(recipe := course.recipe, split, seed, self._device, team)
         position = self.earlier.position if self.earlier else Position()
         if course.imitated:
             learner.learn_from(course.imitated)
@@ -236,7 +252,7 @@ class Job:
             parameters=design.parameters,
             min_score=card.min_score,
             seconds=time.monotonic() - self.started,
-            device=str(self._device),
+            device=str(self._device) if self._launch.size == 1 else f"{self._launch.size} x {self._device.type}",
             skipped=self.skips.messages,
             **{name: getattr(card.training, name) for name in shared},
         )

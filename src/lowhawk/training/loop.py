@@ -30,7 +30,7 @@ def fit(
     the recent loss.
     """
     position, budget = checkpoint.position, checkpoint.budget
-    position.seconds = time.monotonic() - started
+    (position.seconds,) = learner.team.leaders(time.monotonic() - started)
     position.rebase(budget, reserve_seconds)
     saved, saved_step, recent, lowest = -math.inf, position.step, None, math.inf
 
@@ -48,13 +48,15 @@ def fit(
             state = learner.state()
             if not all(own.isfinite().all() for own in state.values()):
                 raise diverged()
-            save_checkpoint(path, checkpoint, state)
+            if learner.team.is_leader:
+                save_checkpoint(path, checkpoint, state)
             saved, saved_step = position.seconds, position.step
         if position.progress >= 1:
             return
-        if not (loss := learner.step(position.step, position.progress)) < _RUNAWAY * (lowest + 1):
+        loss, seconds = learner.team.leaders(learner.step(position.step, position.progress), time.monotonic() - started)
+        if not loss < _RUNAWAY * (lowest + 1):
             raise diverged()
-        position.advance(budget, time.monotonic() - started, reserve_seconds)
+        position.advance(budget, seconds, reserve_seconds)
         recent = loss if recent is None else 0.95 * recent + 0.05 * loss
         lowest = min(lowest, max(loss, recent))
         on_step(recent)

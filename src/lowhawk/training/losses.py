@@ -30,45 +30,44 @@ def _area(sides: Tensor) -> Tensor:
     return sides[..., 0] * sides[..., 1]
 
 
-def boxes_at(maps: Tensor, pictures: Tensor, cells: Tensor, stride: float) -> Tensor:
-    """The finder's (n, k, 4) boxes at (n, k) flat `cells` of the (n,) `pictures` of a batch."""
+def boxes_at(maps: Tensor, cells: Tensor, stride: float) -> Tensor:
+    """The finder's (batch, k, 4) boxes at (batch, k) flat `cells`."""
     columns = maps.shape[3]
-    dx, dy, log_w, log_h = maps.flatten(2)[pictures[:, None], 1:, cells].unbind(-1)
+    dx, dy, log_w, log_h = maps.flatten(2)[:, 1:].gather(2, cells[:, None].expand(-1, 4, -1)).unbind(1)
     corners = views.cell_box(cells % columns, cells // columns, stride, dx, dy, log_w.clamp(-4, 6), log_h.clamp(-4, 6))
     return torch.stack(corners, -1)
 
 
-def finder_loss(maps: Tensor, boxes: Tensor, owners: Tensor, stride: float, box_scale: float) -> tuple[Tensor, Tensor]:
+def finder_loss(maps: Tensor, boxes: Tensor, counts: Tensor, stride: float, box_scale: float) -> tuple[Tensor, Tensor]:
     """Each target competes with its picture's background, in a softmax over cells.
 
     Args:
         maps: (batch, 5, rows, columns), the finder's output.
-        boxes: (n, 4) targets, in the pixels that `stride` is in.
-        owners: (n,) the picture that each target is in.
+        boxes: (batch, slots, 4) targets, in the pixels that `stride` is in.
+        counts: (batch, slots) 1 for a target, and 0 for a slot that only repeats one.
 
     Returns:
         The loss, and each picture's (batch, cells) logits with the targets' cells shut out.
     """
-    batch, _, rows, columns = maps.shape
-    centres, sides = (boxes[:, :2] + boxes[:, 2:]) / (2 * stride), (boxes[:, 2:] - boxes[:, :2]) / stride
-    across = (torch.arange(columns, device=maps.device) + 0.5 - centres[:, :1])[:, None, :]
-    down = (torch.arange(rows, device=maps.device) + 0.5 - centres[:, 1:])[:, :, None]
+    rows, columns = maps.shape[2:]
+    centres, sides = (boxes[..., :2] + boxes[..., 2:]) / (2 * stride), (boxes[..., 2:] - boxes[..., :2]) / stride
+    across = (torch.arange(columns, device=maps.device) + 0.5 - centres[..., :1])[..., None, :]
+    down = (torch.arange(rows, device=maps.device) + 0.5 - centres[..., 1:])[..., None]
 
     def distance(unit: Tensor) -> Tensor:
-        return ((across / unit[:, 0, None, None]) ** 2 + (down / unit[:, 1, None, None]) ** 2).flatten(1)
+        return ((across / unit[..., 0, None, None]) ** 2 + (down / unit[..., 1, None, None]) ** 2).flatten(2)
 
-    wanted = (-0.5 * distance((sides / 7).clamp(0.35))).softmax(1)
-    covered = (distance((sides / 2).clamp(0.6) + 0.5) < 1).float()
-    anyones = maps.new_zeros(batch, rows * columns).index_add_(0, owners, covered)
-    others = (anyones[owners] > 0) & (covered == 0) & (wanted < 1e-3)
-    logits = maps[:, 0].flatten(1)
-    chances = logits[owners].masked_fill(others, SHUT_OUT).log_softmax(1)
-    place = -(wanted * chances.masked_fill(others, 0)).sum(1).mean()
+    wanted = (-0.5 * distance((sides / 7).clamp(0.35))).softmax(2)
+    covered = distance((sides / 2).clamp(0.6) + 0.5) < 1
+    anyones, logits = covered.any(1), maps[:, 0].flatten(1)
+    others = anyones[:, None] & ~covered & (wanted < 1e-3)
+    chances = torch.where(others, SHUT_OUT, logits[:, None]).log_softmax(2)
+    place = -(wanted * chances.masked_fill(others, 0)).sum(2)
 
     weights, cells = wanted.topk(min(_BOX_CELLS, rows * columns))
-    _, fit = overlaps(boxes_at(maps, owners, cells, stride), boxes[:, None])
-    shape = ((1 - fit) * weights / weights.sum(1, keepdim=True)).sum(1).mean()
-    return place + box_scale * shape, logits.detach().masked_fill(anyones > 0, SHUT_OUT)
+    _, fit = overlaps(boxes_at(maps, cells.flatten(1), stride).view(*cells.shape, 4), boxes[:, :, None])
+    shape = ((1 - fit) * weights).sum(2) / weights.sum(2)
+    return ((place + box_scale * shape) * counts).sum() / counts.sum(), logits.detach().masked_fill(anyones, SHUT_OUT)
 
 
 def zoom_loss(values: Tensor, truth: Tensor, is_target: Tensor) -> Tensor:

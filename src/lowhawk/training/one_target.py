@@ -14,9 +14,11 @@ from lowhawk.networks.modules import NetworkModule
 from lowhawk.networks.recipes import AnchoredRecipe, Augmentation, FindZoomRecipe, whole_cells
 from lowhawk.runtime import views
 from lowhawk.runtime.architecture import Prior
-from lowhawk.training.augment import View, random_view
+from lowhawk.training.augment import Stock
 from lowhawk.training.learner import Learner
+from lowhawk.training.painter import Easel, whole
 from lowhawk.training.prior import position_prior
+from lowhawk.training.targets import Targets, target_views
 from lowhawk.workers import ordered_map, usable_cores
 
 _CUTOUTS = 1000
@@ -25,11 +27,12 @@ _MEMORY = 0.6
 
 
 class Batch(NamedTuple):
-    """Views of the examples `drawn`, and their (views, height, width, 3) pictures."""
+    """Views of the examples `drawn`, with their (views, height, width, 3) pictures. `easel` paints closer looks."""
 
     drawn: Sequence[int]
-    views: Sequence[View]
-    pictures: np.ndarray
+    targets: Targets
+    pictures: Tensor
+    easel: Easel
 
 
 class OneTargetLearner(Learner):
@@ -39,7 +42,8 @@ class OneTargetLearner(Learner):
         drawn = self._draw(min(_CUTOUTS, 2 * len(self._examples)), np.random.default_rng(self._seed))
         self._usual = [self._examples[index] for index in drawn]
         found = ordered_map(lambda example: example.cutout, self._usual, usable_cores())
-        self._cutouts = [cutout for cutout in found if cutout]
+        self._stock = Stock([cutout for cutout in found if cutout])
+        self._boxes = np.array([example.box for example in self._examples])
 
     def _set_prior(self, module: NetworkModule) -> None:
         for name in (own.name for own in module.network.layers if isinstance(own, Prior)):
@@ -57,23 +61,19 @@ class OneTargetLearner(Learner):
             [index for index, _ in self._mistakes.draw(rng.binomial(count, recipe.mining), rng)] if is_mining else []
         )
         drawn += self._draw(count - len(drawn), rng)
-        own = [random_view(self._examples[index], self._cutouts, size, settings, rng) for index in drawn]
-        canvases = np.empty((count, height, width, 3), np.uint8)
-        for view, canvas in zip(own, canvases, strict=True):
-            view.draw_whole(canvas)
-        return Batch(drawn, own, canvases)
+        own, targets = target_views(
+            frames := np.array(drawn), self._boxes[frames], self._sizes[frames], self._stock, size, settings, rng
+        )
+        easel = self._painter(own)
+        return Batch(drawn, targets, easel(whole(own, views.WORKING_SCALE), width, height), easel)
 
     def _usual_batch(self, count: int, rng: Generator) -> Batch:
         """Like the first of the training. Whole frames and small views give the norms different statistics."""
         recipe, is_gentle = self._recipe, self._recipe.gentle_share == 1
         return self._batch(count, rng, recipe.gentle if is_gentle else recipe.augmentation, is_gentle, 0)
 
-    def _targets(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """All (n, 4) targets in working pixels, and the view that each is in."""
-        owners = np.repeat(np.arange(len(batch.views)), [len(view.boxes) for view in batch.views])
-        return self._floats(np.concatenate([view.boxes for view in batch.views])), self._tensor(owners)
-
     def _remember(self, batch: Batch, found: Tensor) -> None:
         """A frame is hard as far as the (views, 4) best guesses keep missing every target in its views."""
-        for index, view, box in zip(batch.drawn, batch.views, found.nan_to_num().cpu().numpy(), strict=True):
-            self._mistakes.blend(index, 1 - float(paired_iou(box, view.boxes).max()), _MEMORY)
+        fits = paired_iou(found.nan_to_num().cpu().numpy()[:, None], batch.targets.boxes).max(1)
+        for index, fit in zip(batch.drawn, fits.tolist(), strict=True):
+            self._mistakes.blend(index, 1 - fit, _MEMORY)

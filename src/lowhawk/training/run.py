@@ -13,6 +13,7 @@ from lowhawk.runtime.model_file import find_model, read_model
 from lowhawk.training import planning
 from lowhawk.training.budget import Budget
 from lowhawk.training.job import Course, Job, TrainSummary
+from lowhawk.training.launch import launched
 from lowhawk.training.loading import load_split, validation_frames
 
 
@@ -40,6 +41,8 @@ def train(
     progress: Progress = SILENT,
 ) -> TrainSummary:
     """Train a detector, and write it to `out` as one ONNX file.
+
+    Under `torchrun`, every process calls this, and each step learns from all their batches.
 
     Args:
         data: One or more folders or files of labels, with their pictures or videos.
@@ -69,7 +72,7 @@ def train(
     if imitated:
         plan = planning.as_student(plan, own_classes, imitated, teacher, size)
     check_output(Path(out), ".onnx", [find_model(own) for own in (start_from, teacher) if own is not None])
-    job = Job(Path(out), budget, seed, validation, device, resume, progress)
+    job = Job(Path(out), budget, seed, validation, device, resume, progress, launched())
     prints = [fingerprint(clip.file.path) for clip in clips]
     held = validation_frames(clips, prints, job.validation, job.seed)
     course = Course(

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.random import Generator
 
@@ -13,11 +12,10 @@ from lowhawk.boxes import Floats, box_areas, shared_areas
 from lowhawk.media.pictures import Pixels
 from lowhawk.networks.recipes import Augmentation
 from lowhawk.objects import Ints
-from lowhawk.runtime import views
-from lowhawk.training.augment import move_boxes, random_camera, random_colours
-from lowhawk.training.cutouts import Cutout, paste, repaint
+from lowhawk.training.augment import Patches, Stock, Views, move_boxes, random_cameras, random_colours
+from lowhawk.training.cutouts import Cutout
 from lowhawk.training.examples import Example
-from lowhawk.training.extras import Extra, find_extras, find_horizon
+from lowhawk.training.extras import find_extras, find_horizon
 
 _LEAST_VISIBLE = 0.4
 _MOST_COVERED = 0.7
@@ -26,7 +24,10 @@ _GREY_SAMPLES = 20
 _PLACE_MARGIN = 24
 _PASTED_AREA = 128**2
 _LEVEL_OCTAVES, _DEPTH_OCTAVES = 0.2, 0.7
+_BLOTCHES, _BLOTCH_SHADE = 64, 128
 _Place = tuple[int, int, int, int]
+Draw = tuple[int, Floats | None]
+"""An example, and the place of a mistake in it if that is why it was drawn."""
 
 
 class Scene(NamedTuple):
@@ -42,49 +43,73 @@ class Scene(NamedTuple):
 
 
 class Scenes:
-    """Draws views of `examples`. It keeps no state between views, so threads may share it."""
+    """Plans views of `examples`. It keeps no state between views, so threads may share it.
+
+    Attributes:
+        stock: The extras' cutouts, and then blotches that stand for what hides an object.
+    """
 
     def __init__(self, examples: Sequence[Example], focus: float, rng: Generator) -> None:
         self._examples, self._focus = examples, focus
         self._is_grey = all(_is_grey(own.pixels()) for own in examples[:: -(-len(examples) // _GREY_SAMPLES)])
         self._extras, self._horizon = find_extras(examples, rng), find_horizon(examples)
+        shades = rng.normal(_BLOTCH_SHADE, 25, (_BLOTCHES, 4, 4, 1)).clip(0, 255).astype(np.uint8).repeat(3, 3)
+        blotches = [Cutout(own, np.full((4, 4), 255, np.uint8)) for own in shades]
+        self.stock = Stock([*(own.cutout for own in self._extras), *blotches])
 
-    def draw(self, index: int, place: Floats | None, canvas: Pixels, settings: Augmentation, rng: Generator) -> Scene:
-        """Fill `canvas` with a view of an example that holds the point `place`, or else any."""
-        example, size = self._examples[index], (canvas.shape[1], len(canvas))
-        frame, objects = example.pixels(), example.objects
+    def draw(
+        self, draws: Sequence[Draw], size: tuple[int, int], settings: Augmentation, rng: Generator
+    ) -> tuple[Views, list[Scene]]:
+        frames = np.array([index for index, _ in draws])
+        frame_sizes = np.array([self._examples[index].size for index, _ in draws])
+        cameras = random_cameras(np.array([self._aim(*own, rng) for own in draws]), frame_sizes, size, settings, rng)
+        to_frame, scenes, laid = np.linalg.inv(cameras).astype(float), [], list[tuple[int, ...]]()
+        for at, ((index, _), camera) in enumerate(zip(draws, cameras, strict=True)):
+            example = self._examples[index]
+            boxes, labels = move_boxes(example.objects.xyxy, camera), example.objects.labels
+            for box, extra in self._crowd(camera, size, settings, rng):
+                if _is_in_front(box, boxes):
+                    laid.append((at, extra, *box))
+                    boxes, labels = np.concatenate((boxes, [box])), np.append(labels, self._extras[extra].label)
+            for box in boxes[rng.random(len(boxes)) < _HIDDEN_SHARE].tolist() if self._extras else ():
+                if place := _hidden_part(box, size, rng):
+                    laid.append((at, len(self._extras) + int(rng.integers(_BLOTCHES)), *place))
+            inside = boxes.clip(0, size * 2)
+            visible = box_areas(inside) / box_areas(boxes)
+            is_kept = visible >= _LEAST_VISIBLE
+            ignored = np.concatenate((inside[~is_kept & (visible > 0)], move_boxes(example.ignored, camera)))
+            scenes.append(Scene(inside[is_kept], labels[is_kept], ignored, to_frame[at, :2]))
+        colours = random_colours(len(draws), settings, rng)
+        colours = colours.mean(1, keepdims=True).repeat(3, 1) if self._is_grey else colours
+        return Views(frames, to_frame, colours, self._patches(laid, settings, rng), is_in_frame=False), scenes
+
+    def _aim(self, index: int, place: Floats | None, rng: Generator) -> Floats:
+        """The corners of what the view must hold."""
+        example = self._examples[index]
         if place is not None:
-            focus = np.concatenate((place - _PLACE_MARGIN, place + _PLACE_MARGIN))
-        elif len(objects) and rng.random() < self._focus:
-            focus = objects.xyxy[rng.integers(len(objects))]
-        else:
-            focus = np.tile(rng.uniform(0, frame.shape[1::-1]), 2)
-        camera = random_camera(focus, frame.shape[1::-1], size, settings, rng)
-        views.sample(frame, (to_frame := np.linalg.inv(camera)[:2].astype(float)).tolist(), canvas)
-        boxes, labels = move_boxes(objects.xyxy, camera), objects.labels
-        for box, extra in self._crowd(camera, size, settings, rng):
-            if _is_in_front(box, boxes):
-                paste(self._varied(extra.cutout, settings, rng), canvas, box)
-                boxes, labels = np.concatenate((boxes, [box])), np.append(labels, extra.label)
-        for box in boxes[rng.random(len(boxes)) < _HIDDEN_SHARE].tolist() if self._extras else ():
-            _hide_part(canvas, box, rng)
-        colours = random_colours(settings, rng)
-        cv2.transform(canvas, np.tile(colours.mean(0), (3, 1)) if self._is_grey else colours, canvas)
+            return np.concatenate((place - _PLACE_MARGIN, place + _PLACE_MARGIN))
+        if len(example.objects) and rng.random() < self._focus:
+            return np.asarray(example.objects.xyxy[rng.integers(len(example.objects))])
+        return np.tile(rng.uniform(0, example.size), 2)
 
-        inside = boxes.clip(0, size * 2)
-        visible = box_areas(inside) / box_areas(boxes)
-        is_kept = visible >= _LEAST_VISIBLE
-        ignored = np.concatenate((inside[~is_kept & (visible > 0)], move_boxes(example.ignored, camera)))
-        return Scene(inside[is_kept], labels[is_kept], ignored, to_frame)
+    def _patches(self, laid: Sequence[Sequence[int]], settings: Augmentation, rng: Generator) -> Patches:
+        rows = np.array(laid, np.int64).reshape(-1, 6)
+        patches = self.stock.patches(
+            rows[:, 0], rows[:, 1], rows[:, 2:], settings.repainting * (not self._is_grey), rng
+        )
+        count = int((is_blotch := patches.cutouts >= len(self._extras)).sum())
+        shades = rng.uniform(0, 255, (count, 1)) + rng.normal(0, 30, (count, 3)) - _BLOTCH_SHADE
+        patches.colours[is_blotch] = np.eye(3, 4) + shades[:, None, :, None] * (0, 0, 0, 1)
+        return patches
 
     def _crowd(
         self, camera: Floats, size: tuple[int, int], settings: Augmentation, rng: Generator
-    ) -> list[tuple[_Place, Extra]]:
-        """Extras with their places in the view, from far to near. A larger one stands nearer, as it would."""
+    ) -> list[tuple[_Place, int]]:
+        """Places in the view with their extras' numbers, from far to near. A larger one stands nearer, as it would."""
         crowd, most = [], round(settings.pasted * size[0] * size[1] / _PASTED_AREA)
         (a, b, shift_x), (c, d, shift_y) = camera[:2].tolist()
         for _ in range(rng.integers(most + 1) if self._extras else 0):
-            extra = self._extras[rng.integers(len(self._extras))]
+            extra = self._extras[number := int(rng.integers(len(self._extras)))]
             scale, stretch = (
                 2
                 ** (
@@ -98,24 +123,18 @@ class Scenes:
             x = rng.uniform(0, size[0])
             y = round(c * (x - b * row - shift_x) / a + d * row + shift_y + rng.normal(0, 0.1 * height))
             if 0.4 * height < y < size[1] + 0.6 * height:
-                crowd.append(((left := round(x - width / 2), y - height, left + width, y), extra))
+                crowd.append(((left := round(x - width / 2), y - height, left + width, y), number))
         return sorted(crowd, key=lambda own: own[0][3])
 
-    def _varied(self, cutout: Cutout, settings: Augmentation, rng: Generator) -> Cutout:
-        if not self._is_grey and rng.random() < settings.repainting:
-            cutout = repaint(cutout, rng)
-        return Cutout(cutout.pixels[:, ::-1], cutout.matte[:, ::-1]) if rng.random() < 0.5 else cutout
 
-
-def _hide_part(canvas: Pixels, box: Sequence[float], rng: Generator) -> None:
-    """Put something in front of it, as a sign or a post would be. Its box stays whole."""
+def _hidden_part(box: Sequence[float], size: tuple[int, int], rng: Generator) -> _Place | None:
+    """Where to put something in front of it, as a sign or a post would be. Its box stays whole."""
     x1, y1, x2, y2 = box
     half_w, half_h = (x2 - x1) * rng.uniform(0.15, 0.7), (y2 - y1) * rng.uniform(0.075, 0.275)
     x, y = rng.uniform(x1, x2), rng.uniform(0.7 * y1 + 0.3 * y2, y2)
-    left, top, right, bottom = (max(0, int(edge)) for edge in (x - half_w, y - half_h, x + half_w, y + half_h))
-    if (place := canvas[top:bottom, left:right]).size:
-        shades = rng.uniform(0, 255) + rng.normal(0, 30, 3) + rng.normal(0, 25, (4, 4, 1))
-        place[:] = cv2.resize(shades.clip(0, 255).astype(np.uint8), place.shape[1::-1])
+    edges = x - half_w, y - half_h, x + half_w, y + half_h
+    left, top, right, bottom = (min(max(0, int(edge)), side) for edge, side in zip(edges, size * 2, strict=True))
+    return (left, top, right, bottom) if left < right and top < bottom else None
 
 
 def _is_grey(frame: Pixels) -> bool:
