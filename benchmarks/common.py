@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import csv
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -46,3 +46,12 @@ def split_dac(shared: Path, is_test: Callable[[Path], bool], folder: Path) -> tu
         for file in (picture, picture.with_suffix(".xml")):
             shutil.copyfile(file, (test if is_test(picture) else training) / file.name)
     return training, test
+
+
+def copies(pictures: Sequence[Path], count: int, folder: Path) -> Path:
+    """A new folder of `count` numbered files, which go through `pictures` in turn."""
+    folder.mkdir()
+    contents = [path.read_bytes() for path in pictures]
+    for number in range(count):
+        (folder / f"{number}.jpg").write_bytes(contents[number % len(contents)])
+    return folder

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import is_held_out, parser, split_dac
+from common import copies, is_held_out, parser, split_dac
 from gpu_peers import PEERS, Peer
 from torchvision.io import ImageReadMode, decode_jpeg, read_file
 
@@ -60,14 +60,6 @@ def plain(peer: Peer, batch: int = 256) -> Run:
         return found
 
     return run
-
-
-def copies(pictures: Sequence[Path], count: int, folder: Path) -> Path:
-    folder.mkdir()
-    contents = [path.read_bytes() for path in pictures]
-    for number in range(count):
-        (folder / f"{number}.jpg").write_bytes(contents[number % len(contents)])
-    return folder
 
 
 def compare(shared: Path, scratch: Path, count: int, rounds: int) -> dict[str, object]:

@@ -85,9 +85,13 @@ def check_output(path: Path, suffix: str, inputs: Iterable[Path] = ()) -> None:
     if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
         raise LowhawkError(f"{path}: is also an input, and would be overwritten. Choose another output.")
     if not _is_device(path):
-        if path.suffix.lower() != suffix:
-            raise LowhawkError(f"{path}: is the wrong kind of name for this output. Give one that ends in {suffix}.")
+        check_suffix(path, path, suffix)
         check_output_folder(path.parent)
+
+
+def check_suffix(place: object, name: Path, suffix: str) -> None:
+    if name.suffix.lower() != suffix:
+        raise LowhawkError(f"{place}: is the wrong kind of name for this output. Give one that ends in {suffix}.")
 
 
 def check_output_folder(folder: Path) -> None:

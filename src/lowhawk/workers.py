@@ -19,9 +19,17 @@ _LARGEST_CHUNK = 16
 _LONGEST_WAIT_SECONDS = 0.002
 
 
+_allowance: list[int] = []
+
+
+def limit_cores(cores: int) -> None:
+    """For a process that a scheduler gave a share of a machine."""
+    _allowance[:] = [cores]
+
+
 def usable_cores() -> int:
     """The cores that this process may run on, which `taskset` can make fewer than the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, *_allowance])
 
 
 def map_parts(work: Callable[[Item], Outcome], parts: Sequence[Item]) -> list[Outcome]:

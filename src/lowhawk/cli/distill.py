@@ -6,18 +6,19 @@ from click import argument, command, option
 
 import lowhawk
 from lowhawk.cli import options
-from lowhawk.cli.options import MODEL_HELP, PATH
+from lowhawk.cli.options import MODEL_HELP, PLACE
 from lowhawk.cli.output import finish
 from lowhawk.cli.train import resumably, training_rows
 
 
 @command()
-@argument("footage", type=PATH, nargs=-1, required=True)
+@argument("footage", type=PLACE, nargs=-1, required=True)
 @option("--teacher", default="people", help=f"The model that labels: {MODEL_HELP}")
 @option("--frames", type=int, help="How many to label.  [default: as many as 30% of --minutes allows, up to 600]")
 @option("--sure", type=float, help="The least score of a box that is taught.  [default: by the teacher's threshold]")
-@option("--labels", type=PATH, help="A new folder for the frames and their labels, to correct.")
+@option("--labels", type=PLACE, help="A new folder for the frames and their labels, to correct.")
 @options.training
+@options.cluster
 @options.only
 @options.model
 @options.as_json

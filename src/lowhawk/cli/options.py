@@ -14,6 +14,8 @@ from lowhawk.errors import LowhawkError
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path, readable=False)
+PLACE = click.Path(readable=False)
+"""A path or a URL, whose two slashes a `Path` would make one."""
 MODEL_HELP = (
     "an ONNX or TFLite file, hf:NAME, a hub model's or an accelerator's folder, "
     "or one of aerial, aerial-fpga, thermal and people."
@@ -107,7 +109,10 @@ running = several(
     click.option("--tail", metavar="BACKEND[:DEVICE]", help="Run the last layers there, such as on openvino:GPU."),
     click.option("--tail-layers", type=int, help="How many convolutions that is.  [default: the model's own]"),
 )
-out_model = click.option("--out", type=PATH, required=True, help="The .onnx file to write.")
+cluster = click.option(
+    "--cluster", metavar="ADDRESS", help="Run on Ray: the head's HOST:PORT, auto, or local to start one."
+)
+out_model = click.option("--out", type=PLACE, required=True, help="The .onnx file to write.")
 recipe = click.option("--recipe", help="One that `lowhawk recipes` lists, or a TOML file.  [default: by the labels]")
 training_device = click.option(
     "--device", default="auto", help="cpu, cuda, cuda:N, or auto for CUDA where there is one."
@@ -131,7 +136,7 @@ tuning = several(
     click.option("--min-fps", type=float, help="The least frames per second on this machine, from file to box."),
     click.option("--max-joules", type=float, help="The most energy for each frame. It needs a sensor."),
     click.option("--max-mb", type=float, help="The largest file, in megabytes."),
-    report,
+    click.option("--report", type=PLACE, help="An offline HTML report to write."),
     click.option("--steps", type=int, help="Steps for each candidate, in place of a share of the time."),
     click.option("--validation", type=float, default=0.2, help="The share of frames to compare candidates on."),
     click.option("--seed", type=int, default=0, help="Sets the split, the weights and the augmentation."),

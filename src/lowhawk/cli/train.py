@@ -7,7 +7,7 @@ from click import argument, command, option
 
 import lowhawk
 from lowhawk.cli import options
-from lowhawk.cli.options import FORMATS, PATH
+from lowhawk.cli.options import FORMATS, PLACE
 from lowhawk.cli.output import finish, tell
 from lowhawk.cli.progress import ConsoleProgress
 from lowhawk.pages.table import figure
@@ -21,7 +21,7 @@ Summary = TypeVar("Summary")
 @command(
     help=f"Train a detector on labelled frames, as one ONNX file.\n\nDATA is pictures or videos, labelled in {FORMATS}."
 )
-@argument("data", type=PATH, nargs=-1, required=True)
+@argument("data", type=PLACE, nargs=-1, required=True)
 @options.recipe
 @option("--teacher", help="A larger lowhawk model with the same head, to imitate beside the labels.")
 @options.training

@@ -8,7 +8,7 @@ from click import argument, command, option
 
 import lowhawk
 from lowhawk.cli import options
-from lowhawk.cli.options import FORMATS, PATH
+from lowhawk.cli.options import FORMATS, PLACE
 from lowhawk.cli.output import exit_if_skipped, print_json, print_tables, written
 from lowhawk.cli.progress import ConsoleProgress
 from lowhawk.cli.train import resumably
@@ -29,7 +29,7 @@ def _bits(_context: object, _option: object, texts: tuple[str, ...]) -> dict[str
     f"MODEL is one of lowhawk's. DATA is pictures or videos, labelled in {FORMATS}."
 )
 @argument("model")
-@argument("data", type=PATH, nargs=-1, required=True)
+@argument("data", type=PLACE, nargs=-1, required=True)
 @options.out_model
 @option("--max-loss", type=float, help="The most IoU or AP50 to give up.  [default: 0.01, if there is no other limit]")
 @option("--minutes", type=float, help="Time for the whole job.  [default: 15, or none with --steps]")
@@ -61,14 +61,15 @@ def compress(as_json: bool, **given: Any) -> None:
     help="Find the most accurate design that meets a limit on this machine.\n\n"
     f"DATA is pictures or videos, labelled in {FORMATS}."
 )
-@argument("data", type=PATH, nargs=-1, required=True)
-@option("--out", type=PATH, default="searched.onnx", help="The .onnx file to write. The report goes beside it.")
+@argument("data", type=PLACE, nargs=-1, required=True)
+@option("--out", type=PLACE, default="searched.onnx", help="The .onnx file to write. The report goes beside it.")
 @options.recipe
 @option("--rules", help=f"Seek the best score of a contest: {options.RULES_HELP}")
 @option("--minutes", type=float, help="Time for the whole job.  [default: 60, or none with --trials and --steps]")
 @option("--trials", type=int, help="The most candidates to try.")
-@option("--test", type=PATH, multiple=True, help="Frames for the final figure.  [default: 15% of DATA]")
+@option("--test", type=PLACE, multiple=True, help="Frames for the final figure.  [default: 15% of DATA]")
 @option("--resume", is_flag=True, help="Go on from the state beside --out.")
+@options.cluster
 @options.tuning
 def search(as_json: bool, **given: Any) -> None:
     from lowhawk.tuning.tables import search_lines, search_tables

@@ -13,6 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from lowhawk.boxes import Boxes
+from lowhawk.cluster.staging import with_urls
+from lowhawk.cluster.workers import Workers, check_cluster, workers_at
 from lowhawk.data.dataset import Data
 from lowhawk.data.labels import counted
 from lowhawk.distilling.exporting import LABELS_FILE, export_labels
@@ -54,6 +56,7 @@ class DistillSummary(TrainSummary):
     labels: Path | None
 
 
+@with_urls(["footage"], {"out": ".onnx", "labels": None})
 def distill(
     footage: Data,
     out: PathLike,
@@ -73,6 +76,7 @@ def distill(
     seed: int | None = None,
     validation: float | None = None,
     device: str = "auto",
+    cluster: str | None = None,
     resume: bool = False,
     credits: Sequence[str] = (),
     progress: Progress = SILENT,
@@ -85,11 +89,13 @@ def distill(
         frames: How many to label. By default it is as many as 30% of `minutes` allows, up to 600.
         sure: The least score of a box that is taught. The default goes by the teacher's own threshold.
         labels: A new folder for the frames and their labels, to correct and give to `train`.
+        cluster: Where the teacher labels, as for `detect`. The student trains here.
 
     The other options are `train`'s.
     """
     if frames is not None and not FEWEST_FRAMES <= frames <= _MOST_FRAMES:
         raise LowhawkError(f"--frames is {frames}. Give a number from {FEWEST_FRAMES} to {_MOST_FRAMES:,}.")
+    check_cluster(cluster)
     if not (paths := list(dict.fromkeys(as_paths(footage)))):
         raise LowhawkError("No footage was given. Name a video, or a folder of videos or pictures.")
     files = list({file.path.absolute(): file for path in paths for file in list_media(path)}.values())
@@ -101,13 +107,21 @@ def distill(
     is_exported = labels is None or (job.earlier is not None and Path(labels, LABELS_FILE).exists())
     if labels and not is_exported:
         check_new_folder(Path(labels))
-    expert = Teacher(teacher, classes, sure, tile, family, names, progress)
+    expert = Teacher(
+        teacher,
+        sure,
+        {"classes": classes, "tile": tile, "family": family, "names": names},
+        device,
+        cluster is not None,
+        progress,
+    )
 
     picked = pick_frames(files, max(MOST_FRAMES, 2 * (frames or 0)), job.skips, progress)
     job.skips.refuse_if(not picked, paths[0])
     if len(picked) < FEWEST_FRAMES:
         raise LowhawkError(f"{paths[0]}: has {counted(len(picked), 'frame')}. Give {FEWEST_FRAMES} or more.")
-    taught, later = _labelled(picked, expert, job, frames, progress)
+    with workers_at(cluster, progress) as workers:
+        taught, later = _labelled(picked, expert, workers, job, frames, progress)
     used = _classes_seen(taught, expert, paths[0], progress)
     teacher_name = HUB_MODELS[teacher][0] if teacher in HUB_MODELS else _public_name(teacher)
     everything = sorted([*taught, *later], key=lambda own: picked.index(own.frame))
@@ -145,7 +159,7 @@ def distill(
 
 
 def _labelled(
-    picked: Sequence[Picked], teacher: Teacher, job: Job, count: int | None, progress: Progress
+    picked: Sequence[Picked], teacher: Teacher, workers: Workers, job: Job, count: int | None, progress: Progress
 ) -> tuple[list[Labelled], list[Labelled]]:
     """Frames to train on, and frames of the later stretch, in their proportions wherever time runs out."""
     held = min(max(1, round(job.validation * len(picked))), len(picked) - 2)
@@ -155,7 +169,7 @@ def _labelled(
     count = job.earlier.labelled if job.earlier else count
     seconds = 60 * _LABELLING_SHARE * job.budget.minutes if job.budget.minutes and not count else math.inf
     turns, began = turns[: count or MOST_FRAMES], time.monotonic()
-    results = ordered_map(teacher.label, (sides[side][at] for _, side, at in turns), teacher.threads, is_slow=True)
+    results = teacher.label([sides[side][at] for _, side, at in turns], workers)
     done: tuple[list[Labelled], list[Labelled]] = [], []
     for number, (_, side, _), labelled in zip(itertools.count(1), turns, results):
         done[side].append(labelled)
@@ -164,6 +178,7 @@ def _labelled(
         is_empty = number == _EMPTY_FRAMES and not any(own.sure or own.unsure for part in done for own in part)
         if is_empty or (share >= 1 and number >= FEWEST_FRAMES):
             break
+    results.close()
     return done
 
 

@@ -12,7 +12,7 @@ from lowhawk.gpu.batches import TorchBatches
 from lowhawk.gpu.devices import find_device, refusing_a_full_device
 from lowhawk.gpu.replay import Replayed
 from lowhawk.networks.modules import ModuleRunner, NetworkModule
-from lowhawk.runtime.backends import FULL_REMEDY, Array, Runner, Runners
+from lowhawk.runtime.backends import FULL_REMEDY, Array, Engine, Runner, Runners
 from lowhawk.runtime.model_file import ModelFile
 
 
@@ -34,7 +34,7 @@ class TorchEngines(Runners):
             }
             self.batches = TorchBatches(design, modules, turn)
         self._runners = {name: _TakingTurns(module, turn) for name, module in modules.items()}
-        self.description = "torch"
+        self.description, self.engine = "torch", Engine("torch", self.precision)
         if is_gpu:
             card = torch.cuda.get_device_properties(device)
             self.description, self.gpu = f"torch on {card.name}", f"GPU-{card.uuid}"

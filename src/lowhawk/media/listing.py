@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,29 +52,43 @@ class NamedFile(NamedTuple):
 
 def list_files(path: Path) -> list[NamedFile]:
     """A file by itself, or every visible file under a folder, in natural order (2 before 10)."""
-    if not path.is_dir():
-        if not path.exists():
-            is_url = re.match(r"\w\w+:/", path.as_posix())
-            problem = (
-                "This takes no URL" if is_url else f"{without_secrets(str(path))}: there is no such file or folder"
-            )
-            raise LowhawkError(f"{problem}. Give the path of a local file or folder.")
-        return [NamedFile(path.parent, path.name)]
+    root, names = walk_files(path)
+    return [NamedFile(root, name) for name in sorted(names, key=natural_order)]
 
-    def refuse(error: OSError) -> None:
-        raise LowhawkError(f"{error.filename}: can't be listed ({error.strerror}). Check its permissions.") from error
 
-    names: list[str] = []
-    visited = set()
-    for folder, folders, files in os.walk(path, onerror=refuse, followlinks=True):
+def walk_files(path: Path) -> tuple[Path, Iterator[str]]:
+    """The same as a folder and names under it, in no order."""
+    if path.is_dir():
+        return path, _walk(path)
+    if not path.exists():
+        is_url = re.match(r"\w\w+:/", path.as_posix())
+        problem = "This takes no URL" if is_url else f"{without_secrets(str(path))}: there is no such file or folder"
+        raise LowhawkError(f"{problem}. Give the path of a local file or folder.")
+    return path.parent, iter([path.name])
+
+
+def _walk(root: Path) -> Iterator[str]:
+    folders, visited = [""], set()
+    while folders:
+        folder, inner = root / (prefix := folders.pop()), []
         if (real := os.path.realpath(folder)) in visited:
-            folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if name[0] != "." and name not in _SYSTEM_FOLDERS)
-        prefix = "".join(f"{part}/" for part in Path(folder).relative_to(path).parts)
-        names += (prefix + name for name in files if name[0] != ".")
-    return [NamedFile(path, name) for name in sorted(names, key=natural_order)]
+        try:
+            with os.scandir(folder) as entries:
+                for entry in (own for own in entries if is_visible(own.name)):
+                    # A link that can't be followed counts as a file, which is then named as unreadable.
+                    if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
+                        inner.append(entry.name)
+                    else:
+                        yield prefix + entry.name
+        except OSError as error:
+            raise LowhawkError(f"{folder}: can't be listed ({error.strerror}). Check its permissions.") from error
+        folders += (f"{prefix}{name}/" for name in sorted(inner, reverse=True))
+
+
+def is_visible(name: str) -> bool:
+    return name[0] != "." and name not in _SYSTEM_FOLDERS
 
 
 def natural_order(name: str) -> tuple[str, str]:
@@ -84,5 +99,9 @@ def list_media(path: Path) -> list[NamedFile]:
     """A file by itself, or the pictures and videos under a folder. Refuses a folder that has none."""
     files = list_files(path)
     if path.is_dir() and not (files := [file for file in files if file.is_media]):
-        raise LowhawkError(f"{path}: holds no pictures or videos. Give a folder with files such as .jpg or .mp4.")
+        raise no_media(path)
     return files
+
+
+def no_media(folder: object) -> LowhawkError:
+    return LowhawkError(f"{folder}: holds no pictures or videos. Give a folder with files such as .jpg or .mp4.")

@@ -38,6 +38,13 @@ class Input(NamedTuple):
     dtype: np.dtype[Any]
 
 
+class Engine(NamedTuple):
+    """`precision` is None for other makers' models, if they run as they are."""
+
+    backend: str
+    precision: str | None
+
+
 class Runner(Protocol):
     """A network with one input, ready to run on one thread at a time."""
 
@@ -74,6 +81,7 @@ class Runners(ABC):
         int8_speedup: How many times as fast as float int8 was here, if both were timed.
         description: The back end, and any other that runs the last layers.
         has_all_cells: A finder's whole map comes back, and not only its best cell.
+        engine: What was chosen, which is None for an accelerator.
         gpu: None on the CPU. Else the GPU's UUID, or "" if that is unknown.
     """
 
@@ -83,6 +91,7 @@ class Runners(ABC):
     int8_speedup: float | None = None
     has_all_cells: bool = True
     gpu: str | None = None
+    engine: Engine | None = None
     batches: Batches | None = None
 
     @abstractmethod

@@ -9,24 +9,16 @@ import os
 import platform
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
 
 import msgspec
 
 from lowhawk.cache import cache_path
 from lowhawk.errors import LowhawkError
 from lowhawk.files import write_bytes
-from lowhawk.runtime.backends import BACKENDS, Runner, blank_input
+from lowhawk.runtime.backends import BACKENDS, Engine, Runner, blank_input
 
 _ROUNDS, _ENOUGH_SECONDS = 8, 2.0
 _FLOAT_HANDICAP = 1.1  # The stored graph is the one that was measured, so noise alone mustn't replace it.
-
-
-class Engine(NamedTuple):
-    """`precision` is a lowhawk model's own or "float", and None for other models, which run as they are."""
-
-    backend: str
-    precision: str | None
 
 
 def fastest_engine(

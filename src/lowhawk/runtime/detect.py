@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-import re
 import time
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
-from lowhawk.data.results import LINES_SUFFIX, STANDARD_OUTPUT, Record, result_writer
+from lowhawk.cluster.places import is_url
+from lowhawk.data.results import STANDARD_OUTPUT, result_writer
 from lowhawk.errors import LowhawkError
 from lowhawk.files import PathLike, check_output
 from lowhawk.media.addresses import address_of
@@ -21,33 +20,9 @@ from lowhawk.progress import SILENT, Progress
 from lowhawk.runtime.detector import Detector, Names
 from lowhawk.runtime.drawing import Drawings
 from lowhawk.runtime.foreign.choosing import Family
+from lowhawk.runtime.records import DetectSummary, frame_records, picture_number, results_suffix
 from lowhawk.runtime.streaming import Result
 from lowhawk.skips import Skips
-
-_NUMBERED = re.compile(r"([0-9]{1,15})\.\w+")
-
-
-@dataclass(slots=True, kw_only=True)
-class DetectSummary:
-    """What `detect` did. `seconds` runs from the first file to the last result, and `skipped` holds messages.
-
-    Attributes:
-        dropped: Frames of a live source that came while every thread was busy.
-        reused: Frames in which nothing moved, on which the motion gate didn't run the model.
-        int8_speedup: How many times as fast as float int8 was here, where both were timed.
-    """
-
-    out: Path
-    frames: int = 0
-    boxes: int = 0
-    dropped: int = 0
-    reused: int = 0
-    seconds: float = 0.0
-    min_score: float
-    backend: str
-    precision: str | None
-    int8_speedup: float | None
-    skipped: tuple[str, ...] = ()
 
 
 def detect(
@@ -57,6 +32,8 @@ def detect(
     *,
     draw: PathLike | None = None,
     seconds: float | None = None,
+    cluster: str | None = None,
+    shard_size: int | None = None,
     lock: bool | None = None,
     motion_gate: bool = False,
     min_score: float | None = None,
@@ -78,33 +55,48 @@ def detect(
         out: A .json file for a COCO results list, a .jsonl file for a record to a line, or "-" for standard output.
         draw: A folder for copies of the frames with their boxes, or an .mp4 file for one video.
         seconds: Stop at this time in a video or stream. A live source otherwise ends only with Ctrl-C.
+        cluster: A Ray cluster to run on: its head's HOST:PORT, "auto", or "local" to start one here.
+        shard_size: About how many pictures go in a shard. With this, a cluster, or a `source` or `out` that is a URL
+            such as s3://bucket/folder, finished shards are recorded, and the same call again does only the rest.
 
     The other options are those of `Detector` and its `stream`.
     """
     if seconds is not None and not 0 < seconds < math.inf:
         raise LowhawkError(f"--seconds is {seconds:g}. Give a number above 0.")
-    address, out = address_of(source), Path(out)
-    files = [] if address else list_media(Path(cast(PathLike, source)))
+    options: dict[str, Any] = {
+        "min_score": min_score,
+        "classes": classes,
+        "tile": tile,
+        "family": family,
+        "names": names,
+        "device": device,
+        "backend": backend,
+        "precision": precision,
+        "tail": tail,
+        "tail_layers": tail_layers,
+        "threads": threads,
+    }
+    address = None if is_url(source) else address_of(source)
+    if cluster is not None or shard_size is not None or is_url(source) or is_url(out):
+        from lowhawk.runtime.sharded import detect_in_shards
+
+        local_only = {
+            "A stream": address,
+            "--draw": draw,
+            "--seconds": seconds,
+            "--out -": Path(out) == STANDARD_OUTPUT,
+        }
+        if name := next((name for name, is_given in local_only.items() if is_given), None):
+            raise LowhawkError(f"{name} doesn't work in shards. Give local files, without --cluster or --shard-size.")
+        source = cast(PathLike, source)
+        return detect_in_shards(source, model, out, cluster, shard_size, options, lock, motion_gate, progress)
+    out, files = Path(out), [] if address else list_media(Path(cast(PathLike, source)))
     if seconds and files and not (len(files) == 1 and files[0].is_video):
         raise LowhawkError("--seconds is for one video or stream, and the source is pictures or several. Leave it out.")
-    detector = Detector(
-        model,
-        min_score=min_score,
-        classes=classes,
-        tile=tile,
-        family=family,
-        names=names,
-        device=device,
-        backend=backend,
-        precision=precision,
-        tail=tail,
-        tail_layers=tail_layers,
-        threads=threads,
-        progress=progress,
-    )
+    detector = Detector(model, **options, progress=progress)
     if out != STANDARD_OUTPUT:
         inputs = [own for own in (detector.path, files and files[0].path) if own]
-        check_output(out, LINES_SUFFIX if out.suffix.lower() == LINES_SUFFIX else ".json", inputs)
+        check_output(out, results_suffix(out.name), inputs)
     drawings = None if draw is None else Drawings(Path(draw), files, detector.classes)
     summary = DetectSummary(
         out=out,
@@ -127,7 +119,7 @@ def detect(
             for image_id, result in itertools.chain([first], results):
                 if seconds and (result.time or 0) >= seconds:
                     break
-                write(_records(result, image_id, detector.classes))
+                write(frame_records(result, image_id, result.file_name, detector.classes))
                 summary.frames, summary.boxes = summary.frames + 1, summary.boxes + len(result.boxes)
                 summary.dropped, summary.reused = summary.dropped + result.dropped, summary.reused + result.is_reused
     summary.seconds, summary.skipped = time.perf_counter() - started, skips.messages
@@ -139,35 +131,13 @@ def _readable(
 ) -> Iterator[tuple[int, Result]]:
     """The results of the frames that could be read, each with its image_id."""
     total = None if any(file.is_video for file in files) else len(files)
-    # Pictures that are named by distinct numbers keep them, which COCO tools then expect as ids.
-    numbers = {file: int(match[1]) for file in files if not file.is_video and (match := _NUMBERED.fullmatch(file.name))}
-    is_numbered = bool(files) and len(set(numbers.values())) == len(files)
+    numbers = [picture_number(file) for file in files]
+    is_numbered = bool(files) and len(set(numbers) - {None}) == len(files)
     for count, result in enumerate(results, 1):
         progress.update("Detecting", count, total)
         if not result.error:
-            yield numbers[result.file] if is_numbered and result.file else count, result
+            yield cast(int, numbers[count - 1]) if is_numbered else count, result
         elif len(files) <= 1 and count == 1:
             raise LowhawkError(result.error)
         else:
             skips.add(result.error)
-
-
-def _records(result: Result, image_id: int, classes: Sequence[str]) -> list[Record]:
-    boxes, file_name, when = result.boxes, result.file_name, None if result.time is None else round(result.time, 6)
-    xywh = boxes.xyxy.copy()
-    xywh[:, 2:] -= xywh[:, :2]
-    return [
-        Record(
-            image_id=image_id,
-            file_name=file_name,
-            frame=result.frame,
-            time=when,
-            category_id=label,
-            category_name=classes[label],
-            bbox=bbox,
-            score=score,
-        )
-        for bbox, score, label in zip(
-            xywh.round(3).tolist(), boxes.scores.round(5).tolist(), boxes.labels.tolist(), strict=True
-        )
-    ]

@@ -105,12 +105,13 @@ class Detector:
         self._engines = start_engines(opened, backend, device, precision, self.threads, tail, tail_layers)
         self.backend, self.precision = self._engines.description, self._engines.precision
         self.can_lock = bool(self.card and isinstance(self.card.design, FindZoom) and self._engines.has_all_cells)
-        self.int8_speedup, self.gpu = self._engines.int8_speedup, self._engines.gpu
-        self._idle = deque([self._first_pipeline(opened, adapters, _read_names(names), progress)])
+        self.int8_speedup, self.gpu, self.engine = self._engines.int8_speedup, self._engines.gpu, self._engines.engine
+        self._idle = deque([self._first_pipeline(opened, adapters, read_names(names), progress)])
         self._turn = threading.Lock() if self._engines.is_shared else contextlib.nullcontext()
         self.min_score = self.usual_score if min_score is None else min_score
         self._origin, self.is_large = opened.origin, self._engines.is_shared
         self._numbers: NDArray[np.int64] | None = None
+        self.wanted: Sequence[str] = ()
         if wanted := [classes] if isinstance(classes, str) else classes or opened.only:
             self.narrow(wanted)
         if tile is not None and self.is_one_target:
@@ -145,13 +146,16 @@ class Detector:
                 worker thread for pictures that stand alone.
             progress: Hears when a live source is lost, and when it is back.
         """
+        self.check_lock(lock)
+        return Stream(self, lock, motion_gate, on_frame).run(source, progress)
+
+    def check_lock(self, lock: bool | None) -> None:
         if lock and not self.is_one_target:
             raise LowhawkError("The lock follows one target, and this model finds many objects. Leave it out.")
         if lock and not self._engines.has_all_cells:
             raise LowhawkError("The lock needs every cell's score, and this circuit gives only the best. Leave it out.")
         if lock and not self.can_lock:
             raise LowhawkError("The lock needs a zoom network, as aerial has, and this model has none. Leave it out.")
-        return Stream(self, lock, motion_gate, on_frame).run(source, progress)
 
     def narrow(self, classes: Sequence[str]) -> None:
         """From now on give only these classes, in this order."""
@@ -159,6 +163,7 @@ class Detector:
 
         numbers = numbers_among(self.classes, classes, self._origin)
         self.classes = tuple(self.classes[int(np.argmax(numbers == at))] for at in range(numbers.max() + 1))
+        self.wanted = classes
         self._numbers = numbers if self._numbers is None else np.append(numbers, -1)[self._numbers]
 
     def using(self, work: Callable[[Pipeline], Outcome]) -> Outcome:
@@ -206,13 +211,13 @@ class Detector:
         return self._pipeline(runners)
 
 
-def _read_names(names: Names | None) -> Sequence[str]:
+def read_names(names: Names | None) -> Sequence[str]:
     if not isinstance(names, str | os.PathLike):
         return names or ()
     if str(names) == "coco":
         return COCO_NAMES
-    from lowhawk.data.class_names import read_names
+    from lowhawk.data.class_names import read_names as read_file
 
-    if not (listed := read_names(Path(names))):
+    if not (listed := read_file(Path(names))):
         raise LowhawkError(f"{names}: holds no names. Give one to a line, from class 0.")
     return [listed.get(number, str(number)) for number in range(min(max(listed) + 1, 100_000))]

@@ -11,7 +11,7 @@ from lowhawk.runtime.opening import Opened
 from lowhawk.runtime.providers import GPU_BACKENDS
 
 TORCH = "torch"
-_PROVIDERS = "install onnxruntime-gpu in place of onnxruntime"
+PROVIDERS_REMEDY = "install onnxruntime-gpu in place of onnxruntime"
 
 
 def gpu_index(device: str | None) -> int | None:
@@ -40,11 +40,13 @@ def gpu_backends(model: Opened, backend: str, device: str | None, has_tail: bool
     if backend not in ("auto", TORCH, "onnxruntime"):
         raise LowhawkError(f"--backend {backend} doesn't run on CUDA. Leave out --backend or --device.")
     if backend == "onnxruntime" or not model.file or has_tail:
-        raise LowhawkError(f"{model.origin}: needs ONNX Runtime's CUDA provider for that. To get it, {_PROVIDERS}.")
+        raise LowhawkError(
+            f"{model.origin}: needs ONNX Runtime's CUDA provider for that. To get it, {PROVIDERS_REMEDY}."
+        )
     if importlib.util.find_spec("torch") and not _gpu_count():
         raise LowhawkError(
             f"--device is {device}, but PyTorch finds no GPU. Check the driver with nvidia-smi, "
-            f"and that this is a CUDA build of PyTorch, or {_PROVIDERS}."
+            f"and that this is a CUDA build of PyTorch, or {PROVIDERS_REMEDY}."
         )
     require_extra("gpu")
     raise AssertionError("PyTorch has a GPU, and would have been chosen")

@@ -6,8 +6,8 @@ import functools
 from collections.abc import Mapping, Sequence
 
 from lowhawk.errors import LowhawkError, check_choice, require_extra
-from lowhawk.runtime.backends import Runner, Runners, check_backend, installed_backends, start_runner
-from lowhawk.runtime.choice import Engine, fastest_engine
+from lowhawk.runtime.backends import Engine, Runner, Runners, check_backend, installed_backends, start_runner
+from lowhawk.runtime.choice import fastest_engine
 from lowhawk.runtime.devices import TORCH, gpu_backends, gpu_index
 from lowhawk.runtime.floats import in_float
 from lowhawk.runtime.opening import Opened
@@ -56,6 +56,8 @@ def start_engines(
 
 class Engines(Runners):
     """On the faster here of `backends`, and of the precisions if that is "auto". `index` is any GPU's."""
+
+    engine: Engine
 
     def __init__(
         self,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from lowhawk.cluster.staging import with_urls
 from lowhawk.data.dataset import Data, Selection, read_dataset
 from lowhawk.files import PathLike, check_output, fingerprint
 from lowhawk.networks.outlines import RecipeSource, find_outline
@@ -17,6 +18,7 @@ from lowhawk.training.launch import launched
 from lowhawk.training.loading import load_split, validation_frames
 
 
+@with_urls(["data"], {"out": ".onnx"})
 def train(
     data: Data,
     out: PathLike,

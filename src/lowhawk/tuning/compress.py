@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lowhawk.cluster.staging import with_urls
 from lowhawk.data.dataset import Clip, Data, Selection, read_dataset
 from lowhawk.data.same_classes import matching_numbers
 from lowhawk.errors import LimitError, LowhawkError, check_choice
@@ -50,6 +51,7 @@ class CompressSummary:
     skipped: tuple[str, ...]
 
 
+@with_urls(["data"], {"out": ".onnx", "report": ".html"})
 def compress(
     model: PathLike,
     data: Data,

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING
 import msgspec
 import tomlkit
 
+from lowhawk.cluster.staging import with_urls
+from lowhawk.cluster.workers import check_cluster, workers_at
 from lowhawk.data.dataset import Clip, Data, Selection, read_dataset
 from lowhawk.errors import LimitError, LowhawkError
 from lowhawk.files import PathLike, check_output, fingerprint, write_bytes
@@ -71,6 +73,7 @@ class SearchSummary:
     skipped: tuple[str, ...]
 
 
+@with_urls(["data", "test"], {"out": ".onnx", "report": ".html"})
 def search(
     data: Data,
     out: PathLike = "searched.onnx",
@@ -91,6 +94,7 @@ def search(
     meter: PathLike = "auto",
     threads: int | None = None,
     device: str = "auto",
+    cluster: str | None = None,
     credits: Sequence[str] = (),
     classes: Sequence[str] = (),
     ignore_classes: Sequence[str] = (),
@@ -111,6 +115,7 @@ def search(
         trials: The most candidates. `steps` limits the training of each, and the best gets four times as many.
         test: Labelled frames for the final figure. By default 15% of `data` is set aside for it.
         resume: Go on from the state beside `out`. The time already spent counts.
+        cluster: Where candidates train side by side, as for `detect`. Their speed is still measured here.
 
     `meter` and `threads` are as for `bench`, and the rest as for `train`.
     """
@@ -126,7 +131,8 @@ def search(
     recipe_file, report = out.with_suffix(".recipe.toml"), Path(report or out.with_suffix(".search.html"))
     check_output(report, ".html")
     check_output(recipe_file, ".toml", [] if recipe is None or isinstance(recipe, Mapping) else [Path(recipe)])
-    checked_device(device, seed, validation)
+    check_cluster(cluster)
+    checked_device(device if cluster is None else "cpu", seed, validation)
     from lowhawk.tuning.report import write_search_report
     from lowhawk.tuning.study import opened
     from lowhawk.tuning.trials import Trials
@@ -160,7 +166,8 @@ def search(
     same = outline.keys, limits, contest, seed, validation, threads, prints, planning.labels_of(clips)
     identity = hashlib.sha256(msgspec.json.encode(same)).hexdigest()
     with opened(out, identity, space.first_choices(), seed, resume, started, progress) as study:
-        tried = _run(Trials(study, outline, space, workshop, gauge, limits, contest), budget, trials)
+        with workers_at(cluster, progress) as workers:
+            tried = _run(Trials(study, outline, space, workshop, gauge, limits, contest, workers), budget, trials)
         final, tested = None, 0
         if best := _best(tried):
             progress.update("Measuring on the test frames", 0, None)
@@ -228,7 +235,7 @@ def _run(trials: Trials, budget: Budget, most: int | None) -> list[Trial]:
             left = max(seconds * (1 - _CLOSING_SHARE) - study.seconds, 1)
             study.remember("final", [1 + max(own.number for own in tried), left / 60 if budget.minutes else None])
         else:
-            trials.try_one(each)
+            trials.try_some(each, (most or math.inf) - len(tried))
     (number, minutes), tried = study.recall("final"), study.trials()
     # One that only just met a limit may owe that to a fast spell, and `bench` reads about 3% lower on a short set.
     safe = [own for own in tried if own.measured and trials.limits.excess(own.measured) < _MARGIN]

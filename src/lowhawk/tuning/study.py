@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import shutil
 import sqlite3
+import statistics
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -68,6 +69,12 @@ class Study:
         asked.set_user_attr("trial", asdict(trial))
         self.optuna.tell(asked, value, optuna.trial.TrialState.PRUNED if value is None else None)
         self.remember("seconds", self.seconds)
+
+    def halfway_bar(self) -> float:
+        """The finished candidates' median accuracy then, once there are a few and one meets the limits."""
+        finished = self.optuna.get_trials(states=[optuna.trial.TrialState.COMPLETE])
+        known = [value for own in finished for value in own.intermediate_values.values()]
+        return statistics.median(known) if len(known) >= 3 and any(own.meets for own in self.trials()) else 0.0
 
     def recall(self, key: str) -> Any:
         return self.optuna.user_attrs.get(key)
@@ -146,5 +153,4 @@ def _load(folder: Path, seed: int) -> optuna.Study:
         raise LowhawkError(f"{folder}: its study can't be read ({cause}). Delete it to start again.") from error
     # With the same seed, a resumed search would draw the same random candidates again.
     study.sampler = optuna.samplers.TPESampler(n_startup_trials=6, seed=(seed + len(study.trials)) % 2**32)
-    study.pruner = optuna.pruners.MedianPruner(n_startup_trials=3, n_min_trials=3)
     return study

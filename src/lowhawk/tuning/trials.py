@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,7 +11,10 @@ from typing import Any
 import optuna
 from msgspec import structs
 
-from lowhawk.errors import DivergedError, LowhawkError
+from lowhawk.cluster.workers import Crew, Workers
+from lowhawk.data.labels import counted
+from lowhawk.errors import LowhawkError
+from lowhawk.files import write_bytes
 from lowhawk.measure.rules import ContestRules
 from lowhawk.networks.modules import NetworkModule
 from lowhawk.networks.outlines import Outline
@@ -21,21 +25,19 @@ from lowhawk.runtime.architecture import FindZoom
 from lowhawk.runtime.model_file import ModelCard, ModelFile, TrainingRecord, read_model
 from lowhawk.training import planning
 from lowhawk.training.budget import Budget
-from lowhawk.training.checkpoint import checkpoint_path
-from lowhawk.training.export import accuracy, least_score
-from lowhawk.training.learner import Learner
 from lowhawk.tuning.gauge import Gauge
+from lowhawk.tuning.lessons import Learnt, Lesson, crew_for
 from lowhawk.tuning.limits import Limits, Measurement
 from lowhawk.tuning.space import Space
 from lowhawk.tuning.study import Study, Trial
 from lowhawk.tuning.workshop import Workshop
 
-_CHECK_AT, _CHECKED_FRAMES = 0.5, 100
+_ASKED_FOR_EACH = 4
 _MISSED = 0.1
 _FINAL_VALIDATION, _FINAL_CHANCES = 0.25, 3
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Trials:
     study: Study
     outline: Outline
@@ -44,42 +46,52 @@ class Trials:
     gauge: Gauge
     limits: Limits
     rules: ContestRules | None
+    workers: Workers
 
-    def try_one(self, budget: Budget) -> None:
+    @functools.cached_property
+    def _crew(self) -> Crew[Lesson, Learnt]:
+        return crew_for(self.workshop, self.workers)
+
+    def try_some(self, budget: Budget, most: float) -> None:
+        """As many as the workers can train at once. Speed is measured here, and only while none of them trains."""
+        ready: list[tuple[optuna.Trial, Trial, Lesson]] = []
+        for _ in range(int(min(most, _ASKED_FOR_EACH * self._crew.size))):
+            if len(ready) < self._crew.size and (candidate := self._affordable(budget)):
+                ready.append(candidate)
+        if ready and self.workers.is_remote:
+            self.workshop.progress.update(f"Training {counted(len(ready), 'candidate')} on the cluster", 0, None)
+        for (asked, trial, lesson), learnt in zip(ready, list(self._crew.map(own[2] for own in ready)), strict=True):
+            trial, value = replace(trial, outcome=learnt.outcome), None
+            if learnt.halfway is not None:
+                asked.report(learnt.halfway, 1)
+            if learnt.model:
+                write_bytes(lesson.out, learnt.model.content)
+                trial = self._judged(trial, learnt.model, self.workshop)
+                assert trial.measured
+                penalty = 0 if trial.meets else _MISSED + math.log(self.limits.excess(trial.measured))
+                value = (trial.score or 0) * (1 - min(penalty, 1))
+            self.study.record(asked, trial, value)
+
+    def _affordable(self, budget: Budget) -> tuple[optuna.Trial, Trial, Lesson] | None:
         """Candidates that miss a limit steer the search too: the further off, the lower their value."""
         asked = self.study.optuna.ask()
         trial = Trial(number=asked.number, keys=self.space.keys(asked), outcome="unbuildable")
         try:
             recipe = self._recipe(trial.keys)
         except LowhawkError:
-            return self.study.record(asked, trial, None)
+            self.study.record(asked, trial, None)
+            return None
         if self.limits:
             self.workshop.progress.update(f"Candidate {trial.number}: measuring", 0, None)
             untrained = self.gauge(_untrained(recipe, self.workshop.classes), self.workshop.validation_clips)
             # Only what is sure to miss is dropped, so here the mean counts and not the interval's bad end.
             excess = self.limits.excess(replace(untrained, sure_fps=untrained.fps, sure_joules=untrained.joules))
             if excess > 1:
-                trial = replace(trial, outcome="too costly", measured=untrained)
-                return self.study.record(asked, trial, -math.log(excess))
-        stage, path, checks = f"Candidate {trial.number}", self.study.model_path(trial), [_CHECK_AT]
-
-        def on_step(learner: Learner, progress: float) -> None:
-            if checks and checks[0] <= progress < 1 and not self.rules:  # Under a contest's rules, speed may redeem it.
-                checks.clear()
-                asked.report(self._accuracy_so_far(learner), 1)
-                if asked.should_prune() and any(own.meets for own in self.study.trials()):
-                    raise optuna.TrialPruned
-
-        try:
-            model = self.workshop.train(stage, self.outline.name, recipe, path, budget, on_step=on_step)
-        except (optuna.TrialPruned, DivergedError) as error:
-            checkpoint_path(path).unlink(missing_ok=True)
-            trial = replace(trial, outcome="diverged" if isinstance(error, DivergedError) else "stopped early")
-            return self.study.record(asked, trial, None)
-        trial = self._judged(replace(trial, outcome="trained"), model, self.workshop)
-        assert trial.measured
-        penalty = 0 if trial.meets else _MISSED + math.log(self.limits.excess(trial.measured))
-        return self.study.record(asked, trial, (trial.score or 0) * (1 - min(penalty, 1)))
+                self.study.record(asked, replace(trial, outcome="too costly", measured=untrained), -math.log(excess))
+                return None
+        bar = None if self.rules else self.study.halfway_bar()  # Under a contest's rules, speed may redeem it.
+        path = self.study.model_path(trial)
+        return asked, trial, Lesson(f"Candidate {trial.number}", self.outline.name, recipe, budget, path, bar=bar)
 
     def train_further(self, best: Trial, number: int, budget: Budget) -> Trial:
         """From the candidate's weights, at its full learning rate, and on most of the validation frames too."""
@@ -88,11 +100,14 @@ class Trials:
         again = structs.replace(again, learning_rate=recipe.learning_rate, gentle_share=recipe.gentle_share)
         final = replace(best, number=number, outcome="final", parent=best.number)
         workshop, path = self.workshop.with_validation(_FINAL_VALIDATION), self.study.model_path(final)
-        try:
-            if not path.exists():
-                workshop.train("The best", self.outline.name, again, path, budget, start=start)
-        except DivergedError:
-            return Trial(number=number, keys=best.keys, outcome="diverged")
+        if not path.exists():
+            workshop.progress.update("Training the best further", 0, None)
+            (learnt,) = crew_for(workshop, self.workers).map(
+                [Lesson("The best", self.outline.name, again, budget, path, start)]
+            )
+            if not learnt.model:
+                return Trial(number=number, keys=best.keys, outcome="diverged")
+            write_bytes(path, learnt.model.content)
         # Its layers met the limits before, so a miss may be a slow spell. That mustn't cost the whole training.
         for _ in range(_FINAL_CHANCES):
             if (final := self._judged(final, read_model(path), workshop)).meets:
@@ -102,13 +117,6 @@ class Trials:
     def _recipe(self, keys: Mapping[str, Any]) -> Recipe:
         recipe = self.outline.changed(keys).recipe
         return recipe.with_classes(len(self.workshop.classes)) if isinstance(recipe, DenseRecipe) else recipe
-
-    def _accuracy_so_far(self, learner: Learner) -> float:
-        design, pipeline = learner.design, learner.pipeline()
-        examples = self.workshop.split(design).validation
-        examples = examples[:: -(-len(examples) // _CHECKED_FRAMES)]
-        found = [pipeline(own.pixels(), least_score(design)) for own in examples]
-        return accuracy(found, examples, design, self.workshop.classes) or 0.0
 
     def _judged(self, trial: Trial, model: ModelFile, workshop: Workshop) -> Trial:
         measured = self.gauge(model, self.workshop.validation_clips, workshop.split(model.card.design).validation)

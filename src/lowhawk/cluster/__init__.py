@@ -1,0 +1,1 @@
+"""Work shared among machines, and files that are on none of them."""
