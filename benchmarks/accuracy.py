@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import json
 import tempfile
+import time
 from pathlib import Path
 
 from common import in_fold, is_held_out, parser, split_dac
@@ -41,6 +42,7 @@ def main() -> None:
     options.add_argument("--out", type=Path, required=True)
     options.add_argument("--recipe", choices=STEPS, default="aerial")
     options.add_argument("--dac-minutes", type=float, help="train with default settings on the contest frames alone")
+    options.add_argument("--device", default="cpu")
     args = options.parse_args()
     with tempfile.TemporaryDirectory() as scratch, ConsoleProgress() as progress:
         is_test = is_held_out if args.test == "held-out" else in_fold(args.shared, args.test)
@@ -51,10 +53,19 @@ def main() -> None:
         )
         if args.dac_minutes:
             data, settings = [training], {"minutes": args.dac_minutes}
+        started = time.perf_counter()
         if not args.out.exists():
             lowhawk.train(
-                data, args.out, recipe=args.recipe, **settings, credits=CREDITS, resume=True, progress=progress
+                data,
+                args.out,
+                recipe=args.recipe,
+                device=args.device,
+                **settings,
+                credits=CREDITS,
+                resume=True,
+                progress=progress,
             )
+        seconds = time.perf_counter() - started
         run = lowhawk.bench(args.out, test)
         integer, exact = ious(lowhawk.Detector(args.out), test), ious(float_twin(args.out), test)
     if run.trained_frames:
@@ -68,6 +79,7 @@ def main() -> None:
         "lost_to_int8": float((exact - integer).mean()),
         "lost_to_int8_interval": interval(exact - integer),
         "training_minutes": record.seconds / 60,
+        "seconds_of_this_call": seconds,
         "training_steps": record.steps,
     }
     print(json.dumps(report, indent=1))

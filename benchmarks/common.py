@@ -49,9 +49,11 @@ def split_dac(shared: Path, is_test: Callable[[Path], bool], folder: Path) -> tu
 
 
 def copies(pictures: Sequence[Path], count: int, folder: Path) -> Path:
-    """A new folder of `count` numbered files, which go through `pictures` in turn."""
+    """A new folder of `count` numbered links to `pictures` in turn, so that the disk is not what is timed."""
     folder.mkdir()
-    contents = [path.read_bytes() for path in pictures]
     for number in range(count):
-        (folder / f"{number}.jpg").write_bytes(contents[number % len(contents)])
+        if number < len(pictures):
+            shutil.copyfile(pictures[number], folder / f"{number}.jpg")
+        else:
+            (folder / f"{number}.jpg").hardlink_to(folder / f"{number % len(pictures)}.jpg")
     return folder

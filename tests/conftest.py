@@ -1,6 +1,7 @@
 import itertools
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -164,3 +165,9 @@ def watch(tmp_path, monkeypatch):
         return lowhawk.watch(**{"scene": "scene.toml", "detections": "boxes.txt", "fps": 10} | options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def _only_loopback():
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        pytest.exit("These must have no network but loopback. Run tests/test_offline.py, which sees to that.", 2)

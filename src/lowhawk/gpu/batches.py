@@ -15,7 +15,7 @@ from lowhawk.boxes import Boxes
 from lowhawk.gpu.devices import is_out_of_memory, refusing_a_full_device
 from lowhawk.gpu.heads import Head, Modules, head_for
 from lowhawk.gpu.pictures import less_grey, resize
-from lowhawk.gpu.replay import Replayed
+from lowhawk.gpu.replay import Replayed, between_recordings
 from lowhawk.media.pictures import Pixels
 from lowhawk.runtime.architecture import Dense, Design
 from lowhawk.runtime.backends import BATCH_GROWTH, BATCH_PIXELS, FULL_REMEDY
@@ -46,7 +46,7 @@ class TorchBatches:
             from torchvision.io import ImageReadMode, decode_jpeg
 
             # nvJPEG doesn't wait for the networks' stream, so it mustn't be given memory that is still in use there.
-            with torch.cuda.stream(self._decoding):
+            with between_recordings, torch.cuda.stream(self._decoding):
                 given = [torch.frombuffer(own, dtype=torch.uint8) for own in jpegs]
                 pictures: list[Tensor] = decode_jpeg(given, ImageReadMode.RGB, self._device)
             self._decoding.synchronize()

@@ -2,13 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 
+from lowhawk.files import paused_collector
+
 Output = TypeVar("Output")
+
+_PERMITS = 8
+between_recordings = threading.Semaphore(_PERMITS)
+"""For calls that may wait for the whole device, which would spoil a graph that another thread is recording."""
+_recorder = threading.Lock()
+
+
+@contextmanager
+def _recording(graph: torch.cuda.CUDAGraph) -> Iterator[None]:
+    with _recorder, paused_collector(), ExitStack() as permits:  # Freeing an old graph would spoil it too.
+        for _ in range(_PERMITS):
+            permits.enter_context(between_recordings)
+        with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):  # type: ignore[no-untyped-call]
+            yield
 
 
 class Replayed(Generic[Output]):
@@ -31,8 +49,7 @@ class Replayed(Generic[Output]):
         with torch.cuda.device(inputs[0].device):
             if not (known := self._graphs[shapes]):
                 graph = torch.cuda.CUDAGraph()
-                # Other threads go on decoding meanwhile.
-                with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):  # type: ignore[no-untyped-call]
+                with _recording(graph):
                     output = self._work(*inputs)
                 known = self._graphs[shapes] = graph, inputs, output
             graph, kept, output = known
