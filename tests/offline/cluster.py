@@ -28,10 +28,8 @@ def listens(port):
 
 
 @contextlib.contextmanager
-def running(*command, **options):
-    process = subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True, **options
-    )
+def running(*command, log=subprocess.DEVNULL, **options):
+    process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True, **options)
     try:
         yield process
     finally:
@@ -70,25 +68,31 @@ def private(tmp_path_factory):
 @pytest.fixture(scope="module")
 def nodes(settings, private, tmp_path_factory):
     """The head has no cores for tasks. Each worker has one, and a cache of its own."""
-    common = "start", "--block", "--disable-usage-stats", "--object-store-memory=100000000"
     joining = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}  # Without it, Ray allows no second node.
     with contextlib.ExitStack() as stack:
-        stack.enter_context(running(RAY, *common, "--head", "--num-cpus=0", "--include-dashboard=false"))
-        eventually(lambda: Path(os.environ["RAY_TMPDIR"], "ray", "ray_current_cluster").exists())
-        workers = [
-            stack.enter_context(
-                running(
-                    *("bwrap", "--dev-bind", "/", "/", "--tmpfs", private),
-                    *(RAY, *common, f"--address={HEAD}", "--num-cpus=1", f"--node-ip-address=127.0.0.{2 + at}"),
-                    *(f"--min-worker-port={20000 + 1000 * at}", f"--max-worker-port={20999 + 1000 * at}"),
-                    env=os.environ | joining | {"LOWHAWK_CACHE": str(tmp_path_factory.mktemp("node"))},
-                )
+
+        def start(*options, inside=(), **added):
+            log = (folder := tmp_path_factory.mktemp("node")) / "log"
+            command = RAY, "start", "--block", "--disable-usage-stats", "--object-store-memory=100000000", *options
+            environment = os.environ | added | {"LOWHAWK_CACHE": str(folder), "PYTHONUNBUFFERED": "1"}
+            process = stack.enter_context(
+                running(*inside, *command, env=environment, log=stack.enter_context(log.open("w")))
             )
-            for at in range(2)
+            # Nodes that start together on one machine can pick the same socket.
+            eventually(lambda: "Ray runtime started" in log.read_text() or process.poll() is not None, 90)
+            assert process.poll() is None, log.read_text()
+            return process
+
+        start("--head", "--num-cpus=0", "--include-dashboard=false")
+        yield [
+            start(
+                *(f"--address={HEAD}", "--num-cpus=1", f"--node-ip-address=127.0.0.{at}"),
+                *(f"--min-worker-port=2{at}000", f"--max-worker-port=2{at}999"),
+                inside=("bwrap", "--dev-bind", "/", "/", "--tmpfs", private),
+                **joining,
+            )
+            for at in (2, 3)
         ]
-        wait = f"import ray, time; ray.init({HEAD!r})\nwhile ray.cluster_resources().get('CPU', 0) < 2: time.sleep(0.1)"
-        subprocess.run([sys.executable, "-c", wait], check=True, timeout=60, capture_output=True)
-        yield workers
 
 
 @pytest.fixture(scope="module")
@@ -193,7 +197,7 @@ def test_s3_in_and_out(nodes, s3, cli, mixed, tmp_path):
     for path in (own for own in mixed.rglob("*") if own.is_file()):
         s3.put_file(str(path), f"bucket/mixed/{path.relative_to(mixed)}")
     expected = lowhawk.detect(mixed, "aerial", tmp_path / "alone.json").out.read_bytes()
-    for name, options in {"here": (), "there": ("--cluster", HEAD, "--shard-size", 9)}.items():
+    for name, options in {"here": (), "there": ("--cluster", HEAD, "--shard-size", 20)}.items():
         done = cli(
             "detect", "s3://bucket/mixed", "--model", "aerial", "--out", f"s3://bucket/out/{name}.json", *options
         )
@@ -261,8 +265,10 @@ def test_a_worker_node_that_is_killed_costs_no_frame(nodes, many, tmp_path):
         eventually(lambda: len(recorded(tmp_path)) >= 10)
         kill_tree(nodes[0].pid)
         before = len(recorded(tmp_path))
-        summary = json.loads(driver.communicate(timeout=200)[0])
-    assert (driver.returncode, summary["frames"]) == (0, 3000)
+        said = driver.communicate(timeout=200)[0]
+    assert driver.returncode == 0
+    summary = json.loads(said)
+    assert summary["frames"] == 3000
     assert before < summary["shards"] - 10
     assert (tmp_path / "r.json").read_bytes() == many[1]
 

@@ -81,10 +81,11 @@ def _private(home: Path) -> dict[str, str]:
 
 def _start(address: str, options: Mapping[str, Any]) -> Any:
     import ray
-    from ray._private import ray_constants
+    from ray._private import ray_constants, worker
 
     if address == LOCAL:
         ray_constants.ENABLE_RAY_CLUSTER = False  # Its variable is read on import, which may have come before.
+    worker._worker_logs_enabled = False  # It would tell of a lost node on standard output, among the results.
     on_terminate = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False, **options)

@@ -76,6 +76,8 @@ class _Tasks:
                     yield _outcome(done)
                 if (now := time.monotonic()) > checked + _POLL_SECONDS:  # Nodes come and go.
                     if slots := _slots(self._needs):
+                        if slots < self.size:
+                            self._progress.note(f"The cluster lost a node. Its work goes to the {slots} workers left.")
                         self.size, staffed = slots, now
                     elif staffed == checked:
                         self._progress.note(

@@ -9,6 +9,7 @@ from typing import Any
 from lowhawk.cache import cache_path
 from lowhawk.files import check_output_folder
 from lowhawk.runtime import floats
+from lowhawk.runtime.onnx_schema import Model
 
 CUDA, TENSORRT = "onnxruntime:CUDA", "onnxruntime:Tensorrt"
 GPU_BACKENDS = (TENSORRT, CUDA)
@@ -42,7 +43,7 @@ def gpu_providers(backend: str, index: int, precision: str | None, network: byte
     options = {
         "device_id": index,
         "trt_fp16_enable": precision in ("float16", "int8"),
-        "trt_int8_enable": precision == "int8" or (precision != "float" and b"QuantizeLinear" in network),
+        "trt_int8_enable": any(node.op_type == b"QuantizeLinear" for node in Model.FromString(network).graph.node),
         "trt_engine_cache_enable": True,
         "trt_engine_cache_path": str(folder),
     }
