@@ -50,20 +50,25 @@ def command(*arguments: object) -> tuple[dict, float, float]:
     return json.loads(done.stdout), time.perf_counter() - started, float(done.stderr.split()[-1])
 
 
-def rank(folder: Path, _: Path) -> None:
-    """On synthetic run records."""
+def write_run_records(folder: Path, entries: int, frames: int) -> list[np.ndarray]:
+    """Synthetic ones. Gives the IoUs of each."""
     rng, ious = np.random.default_rng(0), []
-    corners = rng.uniform(0, 300, (FRAMES, 2))
-    targets = np.c_[corners, corners + rng.uniform(20, 60, (FRAMES, 2))].round()
-    names, marks = [f"{at}.jpg" for at in range(FRAMES)], [f"{at:012x}" for at in range(FRAMES)]
-    for entry in range(ENTRIES):
-        boxes = (targets + np.tile(rng.standard_t(2, (FRAMES, 2)), 2) * (2 + entry / 10)).round(3)
-        table = FrameTable(names, marks, [None] * FRAMES, targets.tolist(), boxes.tolist(), [0.5] * FRAMES)
+    corners = rng.uniform(0, 300, (frames, 2))
+    targets = np.c_[corners, corners + rng.uniform(20, 60, (frames, 2))].round()
+    names, marks = [f"{at}.jpg" for at in range(frames)], [f"{at:012x}" for at in range(frames)]
+    for entry in range(entries):
+        boxes = (targets + np.tile(rng.standard_t(2, (frames, 2)), 2) * (2 + entry / 10)).round(3)
+        table = FrameTable(names, marks, [None] * frames, targets.tolist(), boxes.tolist(), [0.5] * frames)
         unmeasured = dict.fromkeys(("latency_p50_ms", "latency_p99_ms", "peak_memory_mb", "joules"))
         fields = {"model": "", "backend": "", "threads": 1, "trained_frames": 0, "fps": 30, "passes": 1, "skipped": ()}
         run = BenchRun(**common_fields("", None), **iou_fields(table, None), **unmeasured, **fields)
         write_record(folder / f"{entry}.json", RunRecord(run, table))
         ious.append(frame_ious(targets, boxes, "continuous"))
+    return ious
+
+
+def rank(folder: Path, _: Path) -> None:
+    ious = write_run_records(folder, ENTRIES, FRAMES)
     np.save(folder / "ious.npy", ious)
     ranking, seconds, peak = command("rank", folder, "--rules", "dac2018-gpu")
     without = command("rank", folder, "--rules", "dac2018-gpu", "--bootstrap", 0)[1]

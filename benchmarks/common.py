@@ -51,9 +51,10 @@ def split_dac(shared: Path, is_test: Callable[[Path], bool], folder: Path) -> tu
 def copies(pictures: Sequence[Path], count: int, folder: Path) -> Path:
     """A new folder of `count` numbered links to `pictures` in turn, so that the disk is not what is timed."""
     folder.mkdir()
+    suffix = pictures[0].suffix
     for number in range(count):
         if number < len(pictures):
-            shutil.copyfile(pictures[number], folder / f"{number}.jpg")
+            shutil.copyfile(pictures[number], folder / f"{number}{suffix}")
         else:
-            (folder / f"{number}.jpg").hardlink_to(folder / f"{number % len(pictures)}.jpg")
+            (folder / f"{number}{suffix}").hardlink_to(folder / f"{number % len(pictures)}{suffix}")
     return folder

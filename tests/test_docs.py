@@ -1,33 +1,18 @@
 import re
-import shlex
-import shutil
-from pathlib import Path
+import subprocess
+import sys
 
 import pytest
-from helpers import mot, write
-from test_oracle import scene
+from helpers import write
+from manual import PAGES, ROOT, blocks, folders_that_the_docs_name
 
 import lowhawk
 from lowhawk.people.scene import read_scene
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(language, *names):
-    pages = [page for page in PAGES if not names or page.stem in names]
-    return [code for page in pages for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)]
-
 
 @pytest.fixture(autouse=True)
-def _folders_that_the_docs_name(flight, tmp_path, monkeypatch):
-    for name in ("my-frames", "my-test-frames", "more-videos"):
-        shutil.copytree(flight, tmp_path / name)
-    truth, found = scene(0, 12, 60, 400)
-    scenes = "".join(f"p{at}.jpg,{at % 5}\n" for at in range(1, 14))
-    write(tmp_path, {"truth.json": truth, "a.json": found, "b.json": found[::2], "scenes.csv": scenes})
-    walk = mot([(200, y) for y in range(60, 140, 4)])
-    write(tmp_path, {"scene.toml": "[lines.door]\npoints = [[0, 100], [640, 100]]", "boxes.txt": walk})
+def _folders(flight, tmp_path, monkeypatch):
+    folders_that_the_docs_name(flight, tmp_path)
     monkeypatch.chdir(tmp_path)
 
 
@@ -37,17 +22,11 @@ def test_python_examples_run(code, capsys):
     assert capsys.readouterr().out
 
 
-def _shortened(command):
-    return command.replace("--minutes 25", "--steps 1").replace("--minutes 60", "--steps 1 --trials 1")
-
-
-@pytest.mark.usefixtures("_sandbox")
-def test_command_examples_run(cli):
-    commands = [line for block in blocks("sh") for line in block.splitlines() if line.startswith("lowhawk ")]
-    assert len(commands) > 5
-    for command in commands:
-        done = cli(*shlex.split(_shortened(command), comments=True)[1:])
-        assert done.returncode == 0, (command, done.stderr)
+def test_the_manual_builds_with_every_command_and_public_name(tmp_path):
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path / "site"], cwd=ROOT, check=True)
+    assert "--shard-size" in (tmp_path / "site/commands.html").read_text()
+    reference = (tmp_path / "site/api.html").read_text()
+    assert not [name for name in lowhawk.__all__ if f'id="lowhawk.{name}"' not in reference]
 
 
 @pytest.mark.usefixtures("_sandbox")

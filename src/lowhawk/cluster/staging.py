@@ -85,6 +85,8 @@ def _stand_in(place: Local | Remote, suffix: str | None, due: dict[Path, Remote]
 
 def _delivered(summary: Summary, due: Mapping[Path, Remote]) -> Summary:
     """With URLs in place of the paths that stood in for them."""
+    if not due:
+        return summary
     for folder, place in due.items():
         for top in (own for own in sorted(folder.glob("*")) if not own.name.endswith(_STATE)):
             for path in [top] if top.is_file() else (own for own in top.rglob("*") if own.is_file()):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from pathlib import Path
 from typing import Annotated
 
@@ -79,7 +80,7 @@ def read_manifest(folder: Path) -> Manifest:
         raise LowhawkError(f"{folder}: has no {MANIFEST}. Give a folder that `lowhawk fpga` wrote.")
     try:
         text = read_bytes(path, 100).decode("utf-8-sig")
-        check_version(path, text, FORMAT_VERSION)
+        check_version(path, functools.partial(msgspec.json.decode, text), FORMAT_VERSION)
         manifest = msgspec.json.decode(text, type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise LowhawkError(f"{path}: is damaged ({error}). {_ANEW}") from error

@@ -22,6 +22,7 @@ from lowhawk.files import PathLike, fingerprint, paused_collector, read_bytes, w
 from lowhawk.measure.machine import Machine
 from lowhawk.metrics.rules import extended
 from lowhawk.objects import Ints, Objects
+from lowhawk.runtime.versions import check_version
 from lowhawk.workers import ordered_map, usable_cores
 
 if TYPE_CHECKING:
@@ -154,10 +155,6 @@ class RunRecord:
     per_frame: FrameTable | None
 
 
-class _Version(msgspec.Struct):
-    format_version: int
-
-
 class _Frames(msgspec.Struct):
     per_frame: FrameTable | None = None
 
@@ -193,8 +190,7 @@ def read_run(path: PathLike) -> RunRecord:
 
 
 def _checked(path: Path, decode: Callable[..., Any]) -> RunRecord:
-    if (version := decode(type=_Version).format_version) > FORMAT_VERSION:
-        raise LowhawkError(f"{path}: has format version {version}, newer than {FORMAT_VERSION}. Upgrade lowhawk.")
+    check_version(path, decode, FORMAT_VERSION)
     run, frames = decode(type=BenchRun), decode(type=_Frames).per_frame
     if frames and any(len(column) != run.frames or not column for column in msgspec.structs.astuple(frames)):
         raise LowhawkError(f"{path}: its columns don't each have its {run.frames:,} frames. Restore it from a copy.")

@@ -1,7 +1,8 @@
-"""The model file: one ONNX file that holds all that any later command needs. See docs/model-file.md."""
+"""The model file: one ONNX file that holds all that any later command needs. See docs/formats.md."""
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import os
 from dataclasses import dataclass, field
@@ -135,6 +136,8 @@ def find_model(model: PathLike | None) -> Path:
         raise LowhawkError(f"No model was chosen. {choices}")
     if isinstance(model, str) and model in bundled_names():
         return BUNDLED / f"{model}.onnx"
+    if os.path.isdir(model):
+        raise LowhawkError(f"{os.fspath(model)}: is a folder with no accelerator.json or config.json. {choices}")
     if not os.path.isfile(model):
         raise LowhawkError(f"{os.fspath(model)}: there is no such model. {choices}")
     return Path(model)
@@ -168,7 +171,7 @@ def own_model(path: Path, content: bytes, proto: Any) -> ModelFile | None:
     if (text := properties.get(CARD_KEY.encode())) is None:
         return None
     try:
-        check_version(path, text, FORMAT_VERSION)
+        check_version(path, functools.partial(msgspec.json.decode, text), FORMAT_VERSION)
         card = msgspec.json.decode(text, type=ModelCard)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise LowhawkError(f"{path}: its description is damaged ({error}). Restore it from a copy.") from error

@@ -67,7 +67,7 @@ def detect_in_shards(
             cut = functools.partial(shards.cut, size or (_GPU_SIZE if needs.gpu else _USUAL_SIZE), settings.encode())
             run = _Run(shards, cut, target, progress)
             work = shard_file.ShardWork(opening, shards.root, lock, motion_gate)
-            earlier = run.do_the_rest(workers.crew(work, needs, _THREADS_HERE))
+            earlier = run.do_the_rest(workers.crew(work, needs, 1 if isinstance(place, Local) else _THREADS_HERE))
         summary = DetectSummary(
             out=target.path if isinstance(target, Local) else str(target),
             min_score=detector.min_score,

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -13,7 +15,7 @@ class _Version(msgspec.Struct):
     format_version: int
 
 
-def check_version(path: Path, text: bytes | str, newest: int) -> None:
-    """Refuse JSON of a later format than `newest`. JSON that is damaged raises msgspec's own error."""
-    if (version := msgspec.json.decode(text, type=_Version).format_version) > newest:
+def check_version(path: Path, decode: Callable[..., Any], newest: int) -> None:
+    """Refuse a later format than `newest`. `decode` reads the file as a `type`, and raises if it is damaged."""
+    if (version := decode(type=_Version).format_version) > newest:
         raise LowhawkError(f"{path}: has format version {version}, newer than {newest}. Upgrade lowhawk.")
