@@ -152,7 +152,7 @@ def jobs(made: Inputs) -> list[Job]:
         Job(
             "`watch` with `thermal`, 360p frames",
             200,
-            lambda n: Run("watch", [video(n, 360)], {"scene": made.scene, "model": "thermal"}),
+            lambda n: Run("watch", [video(n, 360)], {"scene": made.line(suffix=".toml"), "model": "thermal"}),
         ),
         Job(
             "`events`, frames watched",

@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Callable
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -78,12 +79,16 @@ class Inputs:
                         frame = frame.reformat(stream.width, stream.height, "yuv420p")
                         frame.pts, frame.time_base, frame.pict_type, done = (
                             done,
-                            stream.codec_context.time_base,
+                            Fraction(1, FPS),
                             0,
                             done + 1,
                         )
                         out.mux(stream.encode(frame))
             out.mux(stream.encode())
+
+    @_once
+    def line(self, path: Path) -> None:
+        path.write_text("[lines.middle]\npoints = [[0, 180], [640, 180]]")
 
     @_once
     def crowd(self, path: Path, people: int, frames: int) -> None:

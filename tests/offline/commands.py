@@ -9,9 +9,10 @@ from manual import blocks, folders_that_the_docs_name
 from lowhawk.cli import app
 
 pytestmark = pytest.mark.usefixtures("_only_loopback")
+_TEACHER = Path(__file__).parent.parent / "stored" / "model-v2.onnx"
 _UNDOCUMENTED = [
     "demo --minutes 0.1",
-    f"distill shapes --out student.onnx --teacher {Path(__file__).parent.parent / 'stored/model-v2.onnx'} --steps 1 --sure 0.1",
+    f"distill shapes --out student.onnx --teacher {_TEACHER} --steps 1 --sure 0.1",
     "compress aerial my-frames --out fast.onnx --steps 1 --method prune --max-mb 1.8",
     "contest publish challenge",
 ]
