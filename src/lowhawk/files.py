@@ -41,7 +41,11 @@ def open_within(path: Path, limit_mb: int, error: type[LowhawkError] = LowhawkEr
 
 def read_bytes(path: Path, limit_mb: int, error: type[LowhawkError] = LowhawkError) -> bytes:
     with open_within(path, limit_mb, error) as file:
-        return file.read()
+        if os.fstat(file.fileno()).st_size:
+            return file.read()
+        if len(content := file.read(limit_mb * MEGABYTE + 1)) > limit_mb * MEGABYTE:  # A pipe states no size.
+            raise error(f"{path}: goes on past the limit of {limit_mb} MB. Check the path.")
+        return content
 
 
 @contextmanager
