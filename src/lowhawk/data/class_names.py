@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from lowhawk.data.cells import read_text
+from lowhawk.data.cells import read_rows, read_text
 from lowhawk.data.labels import Category, Labels, counted, numbered
+from lowhawk.data.same_classes import renamed
 from lowhawk.errors import LowhawkError
 from lowhawk.files import MEGABYTE
 
@@ -25,7 +26,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
         if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text, yaml.BaseLoader)):
             raise LowhawkError(f"{path}: uses YAML aliases (*name), which are not read. Write the values out.")
         content = yaml.load(text, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
         raise LowhawkError(f"{path}: is not valid YAML ({' '.join(str(error).split())}). Repair it.") from error
     return content if isinstance(content, dict) else {}
 
@@ -57,6 +58,18 @@ def with_names(labels: Labels, names: Names, source: object) -> Labels:
     own = [Category(name or names.get(number)) for name, number in labels.classes]  # type: ignore[arg-type]
     classes, numbers = numbered([*(Category(names[number]) for number in sorted(names)), *own])
     return labels.with_classes(classes, numbers[len(names) :]).replace(names=names)
+
+
+def with_table_names(labels: Labels, path: Path) -> Labels:
+    """Name the classes by a CSV file of each number or Open Images id and its name."""
+    names = {cells[0]: cells[1] for _, cells in read_rows(path) if len(cells) > 1 and cells[1]}
+    for at, (name, number) in enumerate(labels.classes):
+        if not name and number is not None and str(number) not in names:
+            raise LowhawkError(
+                f"{labels.place_of(labels.objects.labels, at)}: class {number} is not in {path}. "
+                "Add a row with that number, then its name."
+            )
+    return renamed(labels, names)
 
 
 def names_file(classes: Sequence[Category]) -> bytes:

@@ -121,14 +121,14 @@ def ultralytics_files(path: Path, split: str) -> tuple[Path, list[NamedFile]]:
         places = [root / name for name in (str(entry)[:4000], str(entry)[:4000].removeprefix("../")) for root in roots]
         if not (
             place := next(
-                (at for at in places if os.path.exists(at) or _swapped(at, "images", "labels").exists()), None
+                (at for at in places if os.path.exists(at) or os.path.exists(_swapped(at, "images", "labels"))), None
             )
         ):
             raise LowhawkError(f"{path}: {str(entry)[:200]!r} is not found under {roots[0]}. Correct it, or `path`.")
         if place.is_file():
             pictures = [place.parent / line.strip() for _, line in read_lines(place)]
             labels = [_swapped(picture, "images", "labels").with_suffix(".txt") for picture in pictures]
-            files.update(file for file in pictures + labels if file.exists())
+            files.update(file for file in pictures + labels if os.path.exists(file))
         else:
             folders = (folder for folder in (place, _swapped(place, "images", "labels")) if folder.is_dir())
             files.update(file.path for folder in folders for file in list_files(folder))
@@ -141,7 +141,7 @@ def darknet_list(path: Path, split: str) -> Path:
     """The list of pictures that a .data file gives for a split, or its only one. Lists lie beside it."""
     values = {key.strip(): value.strip() for _, line in read_lines(path) for key, _, value in [line.partition("=")]}
     name = values.get("valid" if split == "val" else split) or (None if "valid" in values else values.get("train"))
-    if not name or not (listed := path.parent / name.replace("\\", "/").rpartition("/")[2]).is_file():
+    if not name or not os.path.isfile(listed := path.parent / name.replace("\\", "/").rpartition("/")[2]):
         raise LowhawkError(f"{path}: names no list beside it for the split {split!r}. Give the folder of labels.")
     return listed
 

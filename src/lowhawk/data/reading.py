@@ -11,7 +11,7 @@ from pathlib import Path
 
 from lowhawk.data import layouts
 from lowhawk.data.cells import parse_number, read_rows
-from lowhawk.data.class_names import YAML_SUFFIXES, read_names, with_names
+from lowhawk.data.class_names import YAML_SUFFIXES, read_names, with_names, with_table_names
 from lowhawk.data.documents import first_bytes, read_xml
 from lowhawk.data.formats import open_images
 from lowhawk.data.formats.coco import read_coco
@@ -21,7 +21,6 @@ from lowhawk.data.formats.text import TextLayout, read_text_folder
 from lowhawk.data.labels import Labels, join, some
 from lowhawk.data.names import has_picture_suffix
 from lowhawk.data.pairing import pair_videos, with_media
-from lowhawk.data.same_classes import renamed
 from lowhawk.data.splits import ALL, split_mask
 from lowhawk.errors import LowhawkError, OnFault, refuse
 from lowhawk.files import paused_collector
@@ -80,7 +79,7 @@ def read_labels(path: Path, how: Reading) -> Labels:
                 f"{path}: is MOT, whose boxes are always xywh, not {how.layout.box_format}. Convert them."
             )
         if how.names and how.names.suffix.lower() == ".csv":
-            labels = renamed(labels, {cells[0]: cells[1] for _, cells in read_rows(how.names) if len(cells) > 1})
+            labels = with_table_names(labels, how.names)
         elif how.names:
             labels = with_names(labels, read_names(how.names), how.names)
         if how.images:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -16,7 +17,8 @@ _REGION_NAMES = ("dontcare", "ignoredregions", "ignoredregion", "ignoreregion")
 
 def _plain(name: object) -> str:
     """Tools write one class as `Traffic Light`, `traffic_light` and `trafficlight`."""
-    return "".join(str(name).casefold().replace("_", " ").replace("-", " ").split()) or str(name)
+    text = unicodedata.normalize("NFC", str(name))
+    return "".join(text.casefold().replace("_", " ").replace("-", " ").split()) or str(name)
 
 
 def renamed(labels: Labels, changes: Mapping[str, str]) -> Labels:
