@@ -50,11 +50,17 @@ class Replay:
                 best = rows[rows[:, _ID] < 0, _SCORE].max(initial=best)
                 with writing(Path(tempfile.gettempdir())):
                     self._spool.write(rows.tobytes())
+                    self._spool.flush()
         # One value throughout says nothing. Zeros among ones are the flags of rows that don't count.
         self._has_scores, self._has_flags = not (len(scores) < 2 and max(scores, default=0) <= 0), scores == {0, 1}
         self.best_score = None if best == -np.inf else best if self._has_scores else 1.0
         if not is_sorted:
-            self._sort()
+            try:
+                self._sort()
+            except sqlite3.OperationalError as error:
+                raise LowhawkError(
+                    f"{path}: can't be sorted by frame ({error}). Free some disk space, or set TMPDIR."
+                ) from error
         self._stride, self._count, latest = MAX_FRAMES, 0, [-MAX_FRAMES]
         for rows in self._whole_frames():
             self._check_frames(rows)

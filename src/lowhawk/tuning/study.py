@@ -126,6 +126,9 @@ def opened(
             elif count := len(study.trials()):
                 progress.note(f"Resuming after {count} candidates and {study.seconds / 60:.0f} minutes.")
             yield study
+    except (sqlite3.OperationalError, sqlalchemy.exc.OperationalError, optuna.exceptions.StorageInternalError) as error:
+        cause = getattr(error, "orig", None) or getattr(error.__cause__, "orig", error)
+        raise LowhawkError(f"{folder}: its study can't be written ({cause}). Fix that, and add --resume.") from error
     finally:
         optuna.logging.set_verbosity(verbosity)
     shutil.rmtree(folder, ignore_errors=True)
@@ -136,6 +139,7 @@ def _alone(folder: Path) -> Iterator[None]:
     """SQLite's lock works on every system, and ends with its process."""
     with contextlib.closing(sqlite3.connect(folder / "lock", timeout=0)) as lock:
         try:
+            lock.execute("PRAGMA journal_mode = OFF")  # So it takes no room, and a full disk is not taken for a lock.
             lock.execute("BEGIN EXCLUSIVE")
         except sqlite3.OperationalError as error:
             raise LowhawkError(f"{folder}: is in use by another search. Wait for it, or give another --out.") from error
@@ -148,6 +152,8 @@ def _load(folder: Path, seed: int) -> optuna.Study:
     try:
         storage = optuna.storages.RDBStorage("sqlite://", connecting)
         study = optuna.create_study(storage=storage, study_name="lowhawk", direction="maximize", load_if_exists=True)
+    except sqlalchemy.exc.OperationalError:
+        raise
     except (sqlalchemy.exc.SQLAlchemyError, RuntimeError) as error:
         cause = getattr(error, "orig", error)
         raise LowhawkError(f"{folder}: its study can't be read ({cause}). Delete it to start again.") from error
