@@ -35,3 +35,19 @@ except KeyError as error:
 def test_helpers_change_nothing_but_the_time(trouble, output):
     done = subprocess.run([sys.executable, "-c", PROGRAM.format(trouble=trouble)], capture_output=True, text=True)
     assert (done.stdout.strip(), done.stderr) == (output, "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="helpers are forked on Linux only")
+@pytest.mark.parametrize(
+    ("before", "output"),
+    [
+        ("import numpy", "True True"),
+        ("import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()", "True False"),
+        ("import _thread, time; _thread.start_new_thread(time.sleep, (99,))", "True False"),
+    ],
+)
+def test_only_numpys_own_threads_allow_helpers(before, output):
+    done = subprocess.run(
+        [sys.executable, "-c", before + PROGRAM.format(trouble="pass")], capture_output=True, text=True
+    )
+    assert (done.stdout.strip(), done.stderr) == (output, "")

@@ -9,6 +9,7 @@ import os
 import pickle
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Generic, TypeVar
 
@@ -95,7 +96,15 @@ class SharedMap(Generic[Item, Outcome]):
 
 
 def can_fork() -> bool:
-    return sys.platform == "linux" and len(os.listdir("/proc/self/task") if os.path.isdir("/proc/self") else ()) == 1
+    """OpenBLAS's threads, which importing NumPy starts, don't count: it stops them around a fork."""
+    if sys.platform != "linux" or threading.active_count() > 1 or not os.path.isdir("/proc/self/task"):
+        return False
+    if not (others := len(os.listdir("/proc/self/task")) - 1):
+        return True
+    from threadpoolctl import threadpool_info
+
+    pools = (own for own in threadpool_info() if own.get("threading_layer") == "pthreads")
+    return others == sum(own["num_threads"] - 1 for own in pools if own["internal_api"] == "openblas")
 
 
 def map_shared(

@@ -9,7 +9,7 @@ import numpy as np
 from av.sidedata.sidedata import Type
 from av.video.reformatter import VideoReformatter
 
-from lowhawk.media.pictures import Pixels
+from lowhawk.media.pictures import Pixels, reduction, resize
 
 _PLANAR_8_BIT = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p")
 _LONGEST_GAP_SECONDS = 3600
@@ -26,11 +26,25 @@ class Decoded:
 
     def rgb(self) -> Pixels:
         """Upright, as a player shows it, but without stretching pixels that are not square."""
+        return self._upright(self._frame)
+
+    def reduced(self, fit: tuple[int, int] | None) -> tuple[Pixels, int]:
+        """The same, and its `reduction`. Halving the stored planes is several times as fast as halving RGB."""
+        frame = self._frame
+        factor = reduction(frame.width, frame.height, fit) if frame.format.name in _PLANAR_8_BIT else 1
+        if factor == 1:
+            return self.rgb(), 1
+        small = av.VideoFrame(frame.width // factor, frame.height // factor, frame.format.name)
+        small.colorspace, small.color_range = frame.colorspace, frame.color_range
+        for plane, place in zip(_planes(frame), _planes(small), strict=True):
+            resize(plane, place.shape[1], len(place), place)
+        return self._upright(small), factor
+
+    def _upright(self, frame: av.VideoFrame) -> Pixels:
         if not hasattr(_own, "converter"):
             _own.converter = VideoReformatter()
-        frame = self._frame
         pixels = _own.converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
-        if (shown := frame.side_data.get(Type.DISPLAYMATRIX)) is not None:
+        if (shown := self._frame.side_data.get(Type.DISPLAYMATRIX)) is not None:
             # It leads from stored (x, y) to shown (a x + c y, b x + d y), and may mirror as well as turn.
             a, b, _, c, d = np.frombuffer(bytes(shown), np.int32)[:5].tolist()
             if abs(b) > abs(a):
@@ -40,12 +54,14 @@ class Decoded:
 
     def planes(self) -> list[Pixels]:
         """Its brightness and colour as they are stored, which costs nothing for the usual formats."""
-        if self._frame.format.name not in _PLANAR_8_BIT:
-            return [self.rgb()]
-        return [
-            np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: plane.height, : plane.width]  # type: ignore[call-overload]
-            for plane in self._frame.planes
-        ]
+        return _planes(self._frame) if self._frame.format.name in _PLANAR_8_BIT else [self.rgb()]
+
+
+def _planes(frame: av.VideoFrame) -> list[Pixels]:
+    return [
+        np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: plane.height, : plane.width]  # type: ignore[call-overload]
+        for plane in frame.planes
+    ]
 
 
 class Clock:

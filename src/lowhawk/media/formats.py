@@ -46,7 +46,7 @@ def decode(data: bytes, path: Path, stored: Pixels | None = None) -> Pixels:
             image = image.convert("RGBA")
         if to_srgb:
             image = to_srgb.apply(image.convert(to_srgb.input_mode))
-        return np.asarray(image.convert("RGB"))
+        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def is_as_stored(jpeg: bytes | bytearray, path: Path) -> bool:

@@ -20,6 +20,7 @@ Pixels = NDArray[np.uint8]
 MAX_PIXELS = 120_000_000
 MAX_FILE_MB = 1000
 
+_MOST_REDUCTION = 8
 JPEG_START = b"\xff\xd8\xff"
 EXIF_OR_PROFILE = (0xE1, 0xE2)
 SCAN_START = 0xDA
@@ -30,13 +31,28 @@ _PADDED_END = re.compile(rb"\x00\x00\xff+\xd9\x00*$")
 
 def read_picture(path: Path) -> Pixels:
     """Decode a picture by its content, whatever its name. Raises `DamagedInputError` if it can't."""
+    return read_reduced(path, None)[0]
+
+
+def read_reduced(path: Path, fit: tuple[int, int] | None) -> tuple[Pixels, int]:
+    """The same, and the `reduction` that a JPEG's decoder could make on the way."""
     data = read_bytes(path, MAX_FILE_MB, DamagedInputError)
-    pixels = _decode_jpeg(data, path) if data.startswith(JPEG_START) else None
+    pixels, factor = (data.startswith(JPEG_START) and _decode_jpeg(data, path, fit)) or (None, 1)
     if pixels is not None and not _has_metadata(data):
-        return pixels
+        return pixels, factor
     from lowhawk.media import formats  # Pillow takes longer to import than a plain JPEG takes to detect.
 
-    return formats.decode(data, path, pixels)
+    return formats.decode(data, path, pixels), factor
+
+
+def reduction(width: int, height: int, fit: tuple[int, int] | None) -> int:
+    """What `resize` would first divide a frame's sides by, exactly, to bring it within `fit` either way up."""
+    factor = 1
+    while fit and factor < _MOST_REDUCTION and not (width % (2 * factor) or height % (2 * factor)):
+        if max(width, height) <= 2 * factor * max(fit) and min(width, height) <= 2 * factor * min(fit):
+            break
+        factor *= 2
+    return factor
 
 
 def check_pixel_count(width: int, height: int, path: object) -> None:
@@ -52,15 +68,17 @@ def damaged(path: Path, cause: object) -> DamagedInputError:
     return DamagedInputError(f"{path}: is damaged or is no picture ({cause}). Replace it or remove it.")
 
 
-def _decode_jpeg(data: bytes, path: Path) -> Pixels | None:
-    """The stored pixels, or None for a sound JPEG of a kind that is Pillow's to read.
+def _decode_jpeg(data: bytes, path: Path, fit: tuple[int, int] | None) -> tuple[Pixels, int] | None:
+    """The stored pixels and their reduction, or None for a sound JPEG of a kind that is Pillow's to read.
 
     The fast DCT is not used: it would save 5%, and a JPEG would no longer give the boxes of its lossless copy.
     """
     try:
         height, width, colour_space, _ = simplejpeg.decode_jpeg_header(data)
         check_pixel_count(width, height, path)
-        pixels: Pixels = simplejpeg.decode_jpeg(data)
+        factor = reduction(width, height, fit)
+        size = {"min_width": width // factor, "min_height": height // factor} if factor > 1 else {}
+        pixels: Pixels = simplejpeg.decode_jpeg(data, **size)
     except ValueError as error:
         is_padding = "extraneous" in str(error) and _PADDED_END.search(data[-4096:])
         if _LOST_DATA.search(str(error)) and not is_padding:
@@ -68,7 +86,7 @@ def _decode_jpeg(data: bytes, path: Path) -> Pixels | None:
         return None
     except KeyError:  # simplejpeg has no name for some rare samplings.
         return None
-    return None if colour_space in ("CMYK", "YCCK") else pixels
+    return None if colour_space in ("CMYK", "YCCK") else (pixels, factor)
 
 
 def _has_metadata(jpeg: bytes) -> bool:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from lowhawk.errors import DamagedInputError, LowhawkError
 from lowhawk.files import PathLike
 from lowhawk.media.listing import NamedFile, list_media
-from lowhawk.media.pictures import Pixels, as_rgb, read_picture, resize
+from lowhawk.media.pictures import Pixels, as_rgb, read_reduced, resize
 
 if TYPE_CHECKING:
     from lowhawk.media.decoded import Decoded
@@ -40,14 +40,18 @@ class Frame:
     dropped: int = 0
 
     def load(self) -> Pixels:
+        return self.reduced(None)[0]
+
+    def reduced(self, fit: tuple[int, int] | None) -> tuple[Pixels, int]:
+        """Its pixels and what their sides were divided by, for a caller that will scale them to within `fit`."""
         if isinstance(self.content, np.ndarray):
-            return as_rgb(self.content)
+            return as_rgb(self.content), 1
         if isinstance(self.content, DamagedInputError):
             raise self.content
         if self.content is None:
             assert self.file is not None
-            return read_picture(self.file.path)
-        return self.content.rgb()
+            return read_reduced(self.file.path, fit)
+        return self.content.reduced(fit)
 
     def thumbnail(self, size: Callable[[int, int], tuple[int, int]]) -> Pixels:
         """A small copy for telling change, at the `size` for this width and height. A picture is then kept decoded.

@@ -87,6 +87,8 @@ class Stream:
         self._locks = lock if detector.can_lock else False
         self._gate = MotionGate(None if detector.tile else detector.input_size) if motion_gate else None
         self._is_batched = False
+        # lowhawk's own models begin by halving a large frame, which its decoder can do for less.
+        self._fit = detector.input_size if detector.card and not (detector.tile or detector.batches) else None
 
     def run(self, source: Source, progress: Progress) -> Iterator[Result]:
         """`source` may also be a `Feed` that the caller has opened."""
@@ -129,19 +131,22 @@ class Stream:
             return job
         job.started = frame.arrived or time.perf_counter()
         try:
-            pixels = frame.load()
+            pixels, factor = frame.reduced(self._fit)
+            whole = frame.load() if self._on_frame and factor > 1 else pixels
         except DamagedInputError as error:
             result.error = str(error)
             return job
         if job.is_locked and not result.is_reused:
-            job.survey = detector.using(lambda pipeline: cast(FindZoomPipeline, pipeline).survey(pixels, keep=True))
+            survey = detector.using(lambda pipeline: cast(FindZoomPipeline, pipeline).survey(pixels, keep=True))
+            job.survey = survey._replace(frame_shape=(factor * len(pixels), factor * pixels.shape[1]))
         elif self._is_batched and not result.is_reused:
             job.picture = pixels
             return job
         elif not result.is_reused:
-            result.boxes = detector.using(lambda pipeline: detector.find(pipeline, pixels))
+            boxes = detector.using(lambda pipeline: detector.find(pipeline, pixels))
+            result.boxes = boxes if factor == 1 else Boxes(factor * boxes.xyxy, boxes.scores, boxes.labels)
         result.latency_seconds = time.perf_counter() - job.started
-        self._show(job, pixels)
+        self._show(job, whole)
         return job
 
     def _show(self, job: Job, pixels: Pixels) -> None:
