@@ -6,10 +6,11 @@ import pytest
 import lowhawk
 from lowhawk.boxes import paired_iou
 from lowhawk.runtime import choice
-from lowhawk.runtime.backends import Input, installed_backends
+from lowhawk.runtime.backends import installed_backends
 from lowhawk.runtime.choice import Engine
 from lowhawk.runtime.floats import in_float
 from lowhawk.runtime.onnx_schema import Model
+from lowhawk.runtime.runners import Input
 
 
 class Costly(SimpleNamespace):

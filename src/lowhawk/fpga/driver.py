@@ -15,9 +15,9 @@ from lowhawk.fpga.integer import IntegerNetwork
 from lowhawk.fpga.lowering import lower, picks
 from lowhawk.fpga.manifest import BITSTREAM, MODEL, Manifest, read_folder
 from lowhawk.fpga.runners import Batcher, CoreRunner
-from lowhawk.runtime.backends import Runner, Runners
 from lowhawk.runtime.model_file import ModelFile
 from lowhawk.runtime.opening import Opened
+from lowhawk.runtime.runners import Runner, Runners
 
 _PLACES = {"board": "the FPGA", "verilator": "a simulation on the CPU", "numpy": "the integer model on the CPU"}
 _LARGEST_BATCH = 16

@@ -16,8 +16,8 @@ from lowhawk.fpga.interface import BEST, GUESS_VALUES, HEAD_LOW, HEAD_STEP
 from lowhawk.fpga.lowering import ends_of
 from lowhawk.media.pictures import Pixels
 from lowhawk.runtime.architecture import Prior, Vote
-from lowhawk.runtime.backends import Array, Input
 from lowhawk.runtime.model_file import ModelFile
+from lowhawk.runtime.runners import Array, Input
 
 Answer = NDArray[np.uint8]
 

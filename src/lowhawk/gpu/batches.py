@@ -18,8 +18,8 @@ from lowhawk.gpu.pictures import less_grey, resize
 from lowhawk.gpu.replay import Replayed, between_recordings
 from lowhawk.media.pictures import Pixels
 from lowhawk.runtime.architecture import Dense, Design
-from lowhawk.runtime.backends import BATCH_GROWTH, BATCH_PIXELS, FULL_REMEDY
 from lowhawk.runtime.fitting import Placement
+from lowhawk.runtime.runners import BATCH_GROWTH, BATCH_PIXELS, FULL_REMEDY
 from lowhawk.runtime.suppress import least_logit, suppress
 from lowhawk.runtime.views import input_scale
 

@@ -12,8 +12,8 @@ from lowhawk.gpu.batches import TorchBatches
 from lowhawk.gpu.devices import find_device, refusing_a_full_device
 from lowhawk.gpu.replay import Replayed
 from lowhawk.networks.modules import ModuleRunner, NetworkModule
-from lowhawk.runtime.backends import FULL_REMEDY, Array, Engine, Runner, Runners
 from lowhawk.runtime.model_file import ModelFile
+from lowhawk.runtime.runners import FULL_REMEDY, Array, Engine, Runner, Runners
 
 
 class TorchEngines(Runners):

@@ -19,8 +19,8 @@ from lowhawk.measure.record import Found, FrameKey
 from lowhawk.measure.rules import ContestRules
 from lowhawk.media.sources import Frame
 from lowhawk.progress import Progress
-from lowhawk.runtime.backends import BATCH_GROWTH
 from lowhawk.runtime.detector import Detector
+from lowhawk.runtime.runners import BATCH_GROWTH
 from lowhawk.skips import Skips
 
 _WARM_UP_FRAMES_PER_THREAD = 8

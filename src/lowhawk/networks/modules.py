@@ -14,8 +14,8 @@ from torch.nn import functional
 
 from lowhawk.networks.numbers import activation_grids, largest, quantise_weights
 from lowhawk.runtime.architecture import INPUT, Conv, Flatten, Fold, Join, Network, Pool, Prior, Shape, Upsample, Vote
-from lowhawk.runtime.backends import Array, Input
 from lowhawk.runtime.model_file import Weights
+from lowhawk.runtime.runners import Array, Input
 
 _CLIPS = {2: 1.2, 3: 2.0, 4: 2.6}
 """The ends of a coarse grid, in root mean squares of the weights: about the least error for a bell curve."""

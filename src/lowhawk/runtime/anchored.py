@@ -7,9 +7,9 @@ import numpy as np
 from lowhawk.boxes import Boxes
 from lowhawk.runtime import views
 from lowhawk.runtime.architecture import Anchored
-from lowhawk.runtime.backends import Array
 from lowhawk.runtime.find_zoom import inside, sigmoid
 from lowhawk.runtime.fitting import Canvas
+from lowhawk.runtime.runners import Array
 
 
 class AnchoredDecoder:

@@ -11,7 +11,7 @@ from lowhawk.errors import DamagedInputError
 from lowhawk.media import jpegs
 from lowhawk.media.jpegs import PlainJpeg
 from lowhawk.media.pictures import Pixels
-from lowhawk.runtime.backends import BATCH_PIXELS, Batches
+from lowhawk.runtime.runners import BATCH_PIXELS, Batches
 from lowhawk.workers import ordered_map
 
 if TYPE_CHECKING:

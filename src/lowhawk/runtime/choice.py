@@ -15,7 +15,8 @@ import msgspec
 from lowhawk.cache import cache_path
 from lowhawk.errors import LowhawkError
 from lowhawk.files import write_bytes
-from lowhawk.runtime.backends import BACKENDS, Engine, Runner, blank_input
+from lowhawk.runtime.backends import BACKENDS
+from lowhawk.runtime.runners import Engine, Runner, blank_input
 
 _ROUNDS, _ENOUGH_SECONDS = 8, 2.0
 _FLOAT_HANDICAP = 1.1  # The stored graph is the one that was measured, so noise alone mustn't replace it.

@@ -7,8 +7,8 @@ import numpy as np
 from lowhawk.boxes import Boxes
 from lowhawk.runtime import views
 from lowhawk.runtime.architecture import Dense
-from lowhawk.runtime.backends import Array
 from lowhawk.runtime.fitting import Canvas
+from lowhawk.runtime.runners import Array
 from lowhawk.runtime.suppress import best_rows, least_logit, suppress
 
 

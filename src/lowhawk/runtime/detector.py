@@ -21,7 +21,6 @@ from lowhawk.media.pictures import Pixels, as_rgb
 from lowhawk.media.sources import Source
 from lowhawk.progress import SILENT, Progress
 from lowhawk.runtime.architecture import Dense, FindZoom
-from lowhawk.runtime.backends import Runner
 from lowhawk.runtime.engines import start_engines
 from lowhawk.runtime.foreign import choosing
 from lowhawk.runtime.foreign.adapter import Adapter, ForeignPipeline
@@ -29,6 +28,7 @@ from lowhawk.runtime.foreign.coco_names import COCO_NAMES
 from lowhawk.runtime.model_file import ModelFile
 from lowhawk.runtime.opening import Opened, open_model
 from lowhawk.runtime.pipelines import Pipeline, own_pipeline
+from lowhawk.runtime.runners import Runner
 from lowhawk.runtime.streaming import OnFrame, Result, Stream
 from lowhawk.runtime.suppress import LOWEST_SCORE
 from lowhawk.runtime.tiles import tile_size, tiled

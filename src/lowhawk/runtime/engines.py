@@ -6,12 +6,13 @@ import functools
 from collections.abc import Mapping, Sequence
 
 from lowhawk.errors import LowhawkError, check_choice, require_extra
-from lowhawk.runtime.backends import Engine, Runner, Runners, check_backend, installed_backends, start_runner
+from lowhawk.runtime.backends import check_backend, installed_backends, start_runner
 from lowhawk.runtime.choice import fastest_engine
 from lowhawk.runtime.devices import TORCH, gpu_backends, gpu_index
 from lowhawk.runtime.floats import in_float
 from lowhawk.runtime.opening import Opened
 from lowhawk.runtime.providers import CUDA, GPU_BACKENDS, gpu_form, gpu_precisions
+from lowhawk.runtime.runners import Engine, Runner, Runners
 from lowhawk.runtime.tail import SplitRunner, check_tail
 
 _LARGE_BYTES = 40_000_000

@@ -12,7 +12,7 @@ from lowhawk.boxes import Boxes, Corners
 from lowhawk.media.pictures import Pixels
 from lowhawk.runtime import views
 from lowhawk.runtime.architecture import FindZoom
-from lowhawk.runtime.backends import Array, Runner
+from lowhawk.runtime.runners import Array, Runner
 
 
 class Survey(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 
 from lowhawk.boxes import Floats
 from lowhawk.media.pictures import Pixels, resize
-from lowhawk.runtime.backends import Array
+from lowhawk.runtime.runners import Array
 from lowhawk.runtime.views import GREY
 
 Fit = Literal["centred", "corner", "stretch"]

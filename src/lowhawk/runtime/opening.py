@@ -11,7 +11,6 @@ from pathlib import Path
 from lowhawk.errors import LowhawkError
 from lowhawk.files import PathLike, read_bytes
 from lowhawk.progress import SILENT, Progress
-from lowhawk.runtime.backends import Runners
 from lowhawk.runtime.foreign import hub_cache
 from lowhawk.runtime.foreign.signs import Signs, is_tflite, onnx_signs, tflite_signs
 from lowhawk.runtime.model_file import (
@@ -24,6 +23,7 @@ from lowhawk.runtime.model_file import (
     own_model,
     parse_onnx,
 )
+from lowhawk.runtime.runners import Runners
 
 MANIFEST = "accelerator.json"
 _EXPORT = "Export it as ONNX or TFLite with its maker's tool."

@@ -8,10 +8,10 @@ from lowhawk.boxes import Boxes
 from lowhawk.media.pictures import Pixels
 from lowhawk.runtime.anchored import AnchoredDecoder
 from lowhawk.runtime.architecture import Anchored, Design, FindZoom
-from lowhawk.runtime.backends import Runner
 from lowhawk.runtime.dense import DenseDecoder
 from lowhawk.runtime.find_zoom import FindZoomPipeline
 from lowhawk.runtime.fitting import Canvas
+from lowhawk.runtime.runners import Runner
 
 Pipeline = Callable[[Pixels, float], Boxes]
 """From a frame and the least score to the boxes, best first. Each thread needs its own."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from lowhawk.boxes import Boxes, Floats
 from lowhawk.objects import Ints
-from lowhawk.runtime.backends import Array
+from lowhawk.runtime.runners import Array
 
 LOWEST_SCORE = 0.001
 """Boxes that score less are never given: nearly every cell of a network would be one."""

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from lowhawk.errors import LowhawkError
-from lowhawk.runtime.backends import Array, Runner, blank_input, check_backend, installed_backends
+from lowhawk.runtime.backends import check_backend, installed_backends
 from lowhawk.runtime.onnx_schema import ELEMENTS, Model, keep_only
 from lowhawk.runtime.opening import Opened
+from lowhawk.runtime.runners import Array, Runner, blank_input
 
 
 def check_tail(model: Opened, backend: str | None, layers: int | None) -> int:

@@ -11,8 +11,8 @@ import numpy as np
 
 from lowhawk.boxes import Boxes
 from lowhawk.media.pictures import Pixels, resize
-from lowhawk.runtime.backends import Array, Runner
 from lowhawk.runtime.fitting import Canvas, Fit
+from lowhawk.runtime.runners import Array, Runner
 from lowhawk.runtime.suppress import best_rows, suppress
 
 

@@ -13,12 +13,12 @@ import numpy as np
 
 from lowhawk.errors import LowhawkError, check_choice
 from lowhawk.progress import Progress
-from lowhawk.runtime.backends import Runner
 from lowhawk.runtime.fitting import Fit
 from lowhawk.runtime.foreign.adapter import Adapter, ForeignPipeline
 from lowhawk.runtime.foreign.coco_names import COCO_NAMES
 from lowhawk.runtime.foreign.families import FAMILIES, Hub
 from lowhawk.runtime.foreign.signs import Signs
+from lowhawk.runtime.runners import Runner
 
 Family = str | Adapter
 """A name in `FAMILIES`, `FILE.py:Class`, or an adapter."""

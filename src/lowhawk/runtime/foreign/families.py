@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from lowhawk.runtime.backends import Array
 from lowhawk.runtime.foreign.adapter import Adapter, corners
+from lowhawk.runtime.runners import Array
 
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
 _END_TO_END_COLUMNS = (6, 6 + 32, 6 + 3 * 17)  # Plain, with masks, and with poses.
