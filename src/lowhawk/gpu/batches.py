@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 import simplejpeg
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 
 from lowhawk.boxes import Boxes
+from lowhawk.errors import LowhawkError
 from lowhawk.gpu.devices import is_out_of_memory, refusing_a_full_device
 from lowhawk.gpu.heads import Head, Modules, head_for
 from lowhawk.gpu.pictures import less_grey, resize
@@ -26,6 +28,16 @@ from lowhawk.runtime.views import input_scale
 _LARGEST_BATCH, _CPU_BATCH = 256, 4
 
 
+def _nvjpeg() -> Callable[..., list[Tensor]]:
+    try:
+        from torchvision.io import decode_jpeg
+    except (ImportError, OSError, RuntimeError) as error:
+        raise LowhawkError(
+            f"torchvision doesn't load ({error}). Install the build that is for this PyTorch."
+        ) from error
+    return cast(Callable[..., list[Tensor]], decode_jpeg)
+
+
 class TorchBatches:
     """Threads may share one. They decode side by side, and take `turn`s for the rest."""
 
@@ -37,18 +49,17 @@ class TorchBatches:
         while self.size > 1 and self.size * self._shape[1] * self._shape[2] > BATCH_PIXELS:
             self.size //= 2
         self._decoding = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None  # type: ignore[no-untyped-call]
+        self._nvjpeg = _nvjpeg() if self._decoding else None
         self._forget()
 
     def decode(self, jpegs: Sequence[bytearray]) -> Sequence[Tensor] | None:
         try:
-            if not self._decoding:
+            if not (self._decoding and self._nvjpeg):
                 return [torch.from_numpy(simplejpeg.decode_jpeg(own)).permute(2, 0, 1) for own in jpegs]
-            from torchvision.io import ImageReadMode, decode_jpeg
-
             # nvJPEG doesn't wait for the networks' stream, so it mustn't be given memory that is still in use there.
             with between_recordings, torch.cuda.stream(self._decoding):
                 given = [torch.frombuffer(own, dtype=torch.uint8) for own in jpegs]
-                pictures: list[Tensor] = decode_jpeg(given, ImageReadMode.RGB, self._device)
+                pictures: list[Tensor] = self._nvjpeg(given, "RGB", self._device)
             self._decoding.synchronize()
         except (RuntimeError, ValueError):
             return None

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Generic, TypeVar
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -20,13 +20,10 @@ between_recordings = threading.Semaphore(_PERMITS)
 _recorder = threading.Lock()
 
 
-@contextmanager
-def _recording(graph: torch.cuda.CUDAGraph) -> Iterator[None]:
-    with _recorder, paused_collector(), ExitStack() as permits:  # Freeing an old graph would spoil it too.
-        for _ in range(_PERMITS):
-            permits.enter_context(between_recordings)
-        with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):  # type: ignore[no-untyped-call]
-            yield
+class _Recording(NamedTuple):
+    graph: torch.cuda.CUDAGraph
+    inputs: Sequence[Tensor]
+    output: Any
 
 
 class Replayed(Generic[Output]):
@@ -38,23 +35,30 @@ class Replayed(Generic[Output]):
 
     def __init__(self, work: Callable[..., Output]) -> None:
         self._work = work
-        self._graphs: dict[object, tuple[torch.cuda.CUDAGraph, Sequence[Tensor], Output] | None] = {}
+        self._recordings: dict[object, _Recording | None] = {}
+        self._memory: tuple[Any, Any] | None = None
 
     def __call__(self, *inputs: Tensor) -> Output:
         if not inputs[0].is_cuda:
             return self._work(*inputs)
-        if (shapes := tuple(own.shape for own in inputs)) not in self._graphs:
-            self._graphs[shapes] = None
+        if (shapes := tuple(own.shape for own in inputs)) not in self._recordings:
+            self._recordings[shapes] = None
             return self._work(*inputs)
         with torch.cuda.device(inputs[0].device):
-            if not (known := self._graphs[shapes]):
-                graph = torch.cuda.CUDAGraph()
-                with _recording(graph):
-                    output = self._work(*inputs)
-                known = self._graphs[shapes] = graph, inputs, output
-            graph, kept, output = known
-            for own, new in zip(kept, inputs, strict=True):
+            recording = self._recordings[shapes] = self._recordings[shapes] or self._record(inputs)
+            for own, new in zip(recording.inputs, inputs, strict=True):
                 if own.data_ptr() != new.data_ptr():
                     own.copy_(new)
-            graph.replay()
+            recording.graph.replay()
+        output: Output = recording.output
         return output
+
+    def _record(self, inputs: Sequence[Tensor]) -> _Recording:
+        # Only one of them runs at a time, so they can share their memory. That takes one pool and one stream.
+        self._memory = self._memory or (torch.cuda.graph_pool_handle(), torch.cuda.Stream())  # type: ignore[no-untyped-call]
+        graph = torch.cuda.CUDAGraph()
+        with _recorder, paused_collector(), ExitStack() as permits:  # Freeing an old graph would spoil this one.
+            for _ in range(_PERMITS):
+                permits.enter_context(between_recordings)
+            with torch.cuda.graph(graph, *self._memory, capture_error_mode="thread_local"):
+                return _Recording(graph, inputs, self._work(*inputs))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, tzinfo
 from typing import NamedTuple, Protocol
 
 from lowhawk.boxes import Boxes
@@ -67,3 +68,7 @@ class Moment(NamedTuple):
 
 class Rule(Protocol):
     def see(self, moment: Moment) -> list[Event]: ...
+
+
+def iso_time(seconds: float, time_zone: tzinfo | None) -> str:
+    return datetime.fromtimestamp(seconds, time_zone).astimezone(time_zone).isoformat(timespec="milliseconds")

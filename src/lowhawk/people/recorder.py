@@ -5,21 +5,16 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime, tzinfo
 
 from lowhawk.errors import LowhawkError
 from lowhawk.people.copies import Copies
-from lowhawk.people.events import Event
+from lowhawk.people.events import Event, iso_time
 from lowhawk.people.outbox import Sender
 from lowhawk.people.scene import Scene, find_time_zone
 from lowhawk.people.site import Settled, Site
 from lowhawk.people.store import EVENT_FIELDS, Store
 
 _COMMIT_SECONDS, _PRUNE_SECONDS, _DAY_SECONDS = 1.0, 3600.0, 86_400
-
-
-def iso_time(seconds: float, time_zone: tzinfo | None) -> str:
-    return datetime.fromtimestamp(seconds, time_zone).astimezone(time_zone).isoformat(timespec="milliseconds")
 
 
 class Recorder:

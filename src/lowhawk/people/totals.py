@@ -14,7 +14,7 @@ from pathlib import Path
 from lowhawk.errors import LowhawkError, check_choice
 from lowhawk.files import PathLike, check_output
 from lowhawk.pages.table import write_csv
-from lowhawk.people.recorder import iso_time
+from lowhawk.people.events import iso_time
 from lowhawk.people.scene import find_time_zone
 from lowhawk.people.store import EVENT_FIELDS, QUARTER_SECONDS, event_id, opened
 

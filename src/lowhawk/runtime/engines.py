@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
 from collections.abc import Mapping, Sequence
 
 from lowhawk.errors import LowhawkError, check_choice, require_extra
@@ -37,7 +38,8 @@ def start_engines(
     if TORCH in (backend, *on_gpu):
         if not model.file or tail or tail_layers:
             raise LowhawkError(f"{model.origin}: --backend torch runs only lowhawk's own models, and has no --tail.")
-        require_extra("gpu" if on_gpu else "train")
+        if not importlib.util.find_spec("torch"):
+            require_extra("gpu")
         from lowhawk.gpu.engines import TorchEngines
 
         return TorchEngines(model.file, device or "cpu" if on_gpu else "cpu", precision)
