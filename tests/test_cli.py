@@ -90,7 +90,7 @@ def test_odd_names_and_drawing_into_the_source_folder(cli, frames, tmp_path):
         ("detect frames --model frames/0.jpg", "0.jpg: is no ONNX model"),
         ("detect empty --model aerial", "empty: holds no pictures"),
         ("detect nowhere --model aerial", "nowhere: there is no such file"),
-        ("detect rtmp://me:secret@camera/a --model aerial", "^Error: rtmp:// is no kind of URL [A-Za-z ,.]+$"),
+        ("detect rtmp://me:secret@camera/a --model aerial", "^Error: rtmp:// is no kind of stream [A-Za-z ,.]+$"),
         ("detect frames/0.xml --model aerial", "^Error: frames/0.xml: is damaged or is no picture"),
         ("detect frames --model aerial --out frames/0.xml", "ends in .json"),
         ("bench aerial frames --out other.onnx", "ends in .json"),

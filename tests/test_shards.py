@@ -94,15 +94,20 @@ def test_shards_of_other_settings_are_not_taken(stopped, frames, tmp_path):
 
 
 @pytest.mark.parametrize("kept", [0, 30, -4])
-def test_a_damaged_shard_is_named_and_done_again(stopped, frames, tmp_path, kept):
+def test_damaged_shards_are_done_again(stopped, frames, tmp_path, kept):
+    for shard in sorted((tmp_path / "r.json.shards").iterdir())[:2]:
+        shard.write_bytes(shard.read_bytes()[:kept])
     (tmp_path / "r.json.shards" / "mine.txt").write_text("kept")
-    shard = next((tmp_path / "r.json.shards").glob("*.shard"))
-    shard.write_bytes(shard.read_bytes()[:kept])
-    with pytest.raises(LowhawkError, match=r"was damaged, and is removed\. Run the same command again"):
-        stopped()
-    assert not (tmp_path / "r.json").exists()
-    assert stopped().out.read_bytes() == whole(frames, tmp_path)
+    summary = stopped()
+    assert (summary.earlier_shards, summary.out.read_bytes()) == (4, whole(frames, tmp_path))
     assert os.listdir(tmp_path / "r.json.shards") == ["mine.txt"]
+
+
+def test_the_plain_command_goes_on_from_shards(frames, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        lowhawk.detect(frames, "aerial", tmp_path / "r.json", shard_size=500, progress=Stopping())
+    assert lowhawk.detect(frames, "aerial", tmp_path / "r.json").earlier_shards == 1
+    assert not (tmp_path / "r.json.shards").exists()
 
 
 def test_videos_odd_names_and_lines_equal_the_plain_runs(frames, flight, tmp_path):
@@ -154,15 +159,20 @@ def test_training_from_a_url_follows_its_changes(memory):
     [
         ({"shard_size": 0}, "--shard-size is 0"),
         ({"cluster": "my head"}, "--cluster is 'my head'. Give local, auto, or the head's HOST:PORT"),
-        ({"cluster": "local", "draw": "drawn"}, "--draw doesn't work in shards"),
+        ({"cluster": "local", "draw": "drawn"}, "--draw doesn't go with --cluster"),
         ({"shard_size": 5, "lock": True}, "--lock goes from one picture to the next"),
-        ({"source": "rtsp://127.0.0.1:9/a", "cluster": "local"}, "A stream doesn't work in shards"),
+        ({"source": "rtsp://127.0.0.1:9/a", "cluster": "local"}, "A stream doesn't go with --cluster"),
+        ({"out": "https://me:hunter2@127.0.0.1:9/r.json"}, "^https:// is a URL, which this output can't be"),
+        ({"draw": "s3://bucket/drawn"}, "^s3:// is a URL, which this output can't be"),
+        ({"source": "S3://"}, "^s3://: names no bucket"),
+        ({"source": "s3://me:hunter2@bucket/a"}, "^s3://bucket/a: has a login"),
         ({"out": "memory://drone/r.txt"}, "memory://drone/r.txt: is the wrong kind of name"),
         ({"source": "memory://nothing"}, "memory://nothing: can't be listed"),
         ({"source": "sftp://me:hunter2@127.0.0.1:9/a"}, r"sftp://127.0.0.1:9/a: can't be opened \((?!.*hunter2)"),
     ],
 )
-def test_refusals(flight, tmp_path, options, message):
+def test_refusals(flight, tmp_path, monkeypatch, options, message):
+    monkeypatch.chdir(tmp_path)
     with pytest.raises(LowhawkError, match=message):
         lowhawk.detect(**{"source": flight, "model": "aerial", "out": tmp_path / "r.json"} | options)
 

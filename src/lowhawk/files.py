@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import itertools
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -178,6 +179,11 @@ def write_folder(folder: Path, files: Mapping[str, bytes | Path], *, is_private:
             shutil.rmtree(partial, ignore_errors=True)
 
 
+def is_url_like(path: Path) -> bool:
+    """A `Path` makes one slash of a URL's two, and would then stand for a local folder with a colon in its name."""
+    return bool(re.match(r"\w\w+:/", path.as_posix())) and not os.path.isdir(path.parts[0])
+
+
 def _partial(target: Path) -> Path:
     return target.with_name(f".lowhawk-{os.urandom(6).hex()}.part")
 
@@ -189,6 +195,8 @@ def _is_device(path: Path) -> bool:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
+    if is_url_like(path):
+        raise LowhawkError(f"{path.parts[0]}// is a URL, which this output can't be. Give a local path.")
     try:
         yield
     except OSError as cause:

@@ -83,8 +83,8 @@ def nodes(settings, private, tmp_path_factory):
             assert process.poll() is None, log.read_text()
             return process
 
-        start("--head", "--num-cpus=0", "--include-dashboard=false")
-        yield [
+        head = start("--head", "--num-cpus=0", "--include-dashboard=false")
+        yield [head] + [
             start(
                 *(f"--address={HEAD}", "--num-cpus=1", f"--node-ip-address=127.0.0.{at}"),
                 *(f"--min-worker-port=2{at}000", f"--max-worker-port=2{at}999"),
@@ -193,6 +193,12 @@ def test_a_wrong_token_is_refused(nodes, cli, flight, monkeypatch):
     assert "token" in done.stderr.lower()
 
 
+def test_one_program_uses_one_cluster_after_another(nodes, flight, tmp_path):
+    detect = f"lowhawk.detect({str(flight)!r}, 'aerial', 'r.json', cluster=own).frames"
+    program = f"import lowhawk; print([{detect} for own in ({HEAD!r}, 'local', {HEAD!r})])"
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path) == b"[12, 12, 12]\n"
+
+
 def test_s3_in_and_out(nodes, s3, cli, mixed, tmp_path):
     for path in (own for own in mixed.rglob("*") if own.is_file()):
         s3.put_file(str(path), f"bucket/mixed/{path.relative_to(mixed)}")
@@ -211,7 +217,7 @@ def test_s3_faults_are_named(s3, flight, tmp_path, cli, monkeypatch):
         lowhawk.detect("s3://bucket/nothing", "aerial", tmp_path / "r.json")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     done = cli("detect", flight, "--model", "aerial", "--out", "s3://bucket/r.json")
-    assert (done.returncode, "Check the address and the credentials" in done.stderr) == (2, True)
+    assert (done.returncode, "Check the address, the credentials" in done.stderr) == (2, True)
 
 
 def test_distill_labels_there_as_here(nodes, s3, cli, shapes, tmp_path, monkeypatch):
@@ -260,10 +266,10 @@ def test_after_the_driver_is_killed_a_rerun_does_only_the_rest(nodes, many, tmp_
 
 
 def test_a_worker_node_that_is_killed_costs_no_frame(nodes, many, tmp_path):
-    """It comes last, as the node stays dead."""
+    """It and the next come last, as the nodes stay dead."""
     with subprocess.Popen(detecting(many[0], tmp_path), stdout=subprocess.PIPE) as driver:
         eventually(lambda: len(recorded(tmp_path)) >= 10)
-        kill_tree(nodes[0].pid)
+        kill_tree(nodes[1].pid)
         before = len(recorded(tmp_path))
         said = driver.communicate(timeout=200)[0]
     assert driver.returncode == 0
@@ -271,6 +277,15 @@ def test_a_worker_node_that_is_killed_costs_no_frame(nodes, many, tmp_path):
     assert summary["frames"] == 3000
     assert before < summary["shards"] - 10
     assert (tmp_path / "r.json").read_bytes() == many[1]
+
+
+def test_the_loss_of_the_head_is_told_and_costs_no_finished_shard(nodes, many, tmp_path):
+    with subprocess.Popen(detecting(many[0], tmp_path), stderr=subprocess.PIPE, text=True) as driver:
+        eventually(lambda: len(recorded(tmp_path)) >= 3)
+        kill_tree(nodes[0].pid)
+        said = driver.communicate(timeout=200)[1]
+    assert (driver.returncode, "is gone. Finished work is kept" in said) == (2, True), said
+    assert len(recorded(tmp_path)) >= 3
 
 
 def kill_tree(pid):

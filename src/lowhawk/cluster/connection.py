@@ -29,6 +29,7 @@ _QUIET = {
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",  # Some ways of starting report once even so.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Under `uv run`, it would upload the working folder.
 }
+_NETWORKED = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 _IMPATIENT = {"RAY_py_gcs_connect_timeout_s": "5", "RAY_NUM_REDIS_GET_RETRIES": "2"}
 _REMEDY = "Check it with `ray status`, and run lowhawk on one of its nodes. Or give --cluster local."
 
@@ -73,18 +74,18 @@ def _private(home: Path) -> dict[str, str]:
         "HOME": str(home),
         "USERPROFILE": str(home),
         "PYTHONUSERBASE": site.getuserbase(),
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        _NETWORKED: "0",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }
 
 
 def _start(address: str, options: Mapping[str, Any]) -> Any:
+    if "ray" in sys.modules:
+        _read_settings_again()
     import ray
-    from ray._private import ray_constants, worker
+    from ray._private import worker
 
-    if address == LOCAL:
-        ray_constants.ENABLE_RAY_CLUSTER = False  # Its variable is read on import, which may have come before.
     worker._worker_logs_enabled = False  # It would tell of a lost node on standard output, among the results.
     on_terminate = signal.getsignal(signal.SIGTERM)
     try:
@@ -93,10 +94,24 @@ def _start(address: str, options: Mapping[str, Any]) -> Any:
         cause = " ".join(str(error).split())[:300].rstrip(".")
         if address == LOCAL:
             raise LowhawkError(f"Ray didn't start ({cause}). Fix that, or leave out --cluster.") from error
+        if "token" in cause.lower():
+            raise LowhawkError(
+                f"The cluster at {address} can't be joined, as the token is missing or wrong. "
+                "Set RAY_AUTH_MODE and RAY_AUTH_TOKEN as they are on its head."
+            ) from error
         raise LowhawkError(f"The cluster at {address} can't be joined ({cause}). {_REMEDY}") from error
     if threading.current_thread() is threading.main_thread() and on_terminate is not None:
         signal.signal(signal.SIGTERM, on_terminate)
     return ray
+
+
+def _read_settings_again() -> None:
+    """Ray reads these once in a process, which may have been for another cluster."""
+    inner: Any = sys.modules["ray"]._raylet
+    is_networked = os.environ.get(_NETWORKED, str(sys.platform == "linux")).lower() in ("1", "true")
+    sys.modules["ray"]._private.ray_constants.ENABLE_RAY_CLUSTER = is_networked
+    inner.Config.initialize("")
+    inner.AuthenticationTokenLoader.instance().reset_cache()
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from lowhawk.media.listing import walk_files
 if TYPE_CHECKING:
     from lowhawk.cluster.urls import Remote
 
-_SCHEME = re.compile(r"([a-z][a-z0-9+]+)(://|::)")
+_SCHEME = re.compile(r"([a-z][a-z0-9+]+)(://|::)", re.I)
 _STREAMS, _WELL_KNOWN = ("http", "https"), ("s3", "gs", "gcs", "az", "abfs", "hdfs", "sftp", "file")
 _LARGEST_MB = 100_000
 
@@ -32,13 +32,13 @@ class Entry(NamedTuple):
 
 def is_url(place: object) -> bool:
     """Of stored files. An http URL stands for a stream."""
-    if not isinstance(place, str) or not (scheme := _SCHEME.match(place)) or scheme[1] in _STREAMS:
+    if not isinstance(place, str) or not (scheme := _SCHEME.match(place)) or scheme[1].lower() in _STREAMS:
         return False
     if not importlib.util.find_spec("fsspec"):
-        return scheme[1] in _WELL_KNOWN
+        return scheme[1].lower() in _WELL_KNOWN
     import fsspec
 
-    return scheme[1] in fsspec.available_protocols()
+    return scheme[1].lower() in fsspec.available_protocols()
 
 
 def place_of(place: PathLike) -> Local | Remote:
@@ -48,8 +48,8 @@ def place_of(place: PathLike) -> Local | Remote:
         require_extra("cluster")
     from lowhawk.cluster.urls import Remote
 
-    remote = Remote.of(str(place))
-    return Local(Path(remote.inner)) if str(place).startswith("file://") else remote
+    remote = Remote.of(url := _SCHEME.sub(lambda scheme: scheme[0].lower(), str(place), count=1))
+    return Local(Path(remote.inner)) if url.startswith("file://") else remote
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,6 +17,7 @@ import ray
 
 import lowhawk
 from lowhawk.cache import cache_path
+from lowhawk.cluster.connection import check_address
 from lowhawk.cluster.workers import Crew, Item, Needs, Outcome, Setup, Workers
 from lowhawk.errors import LowhawkError
 from lowhawk.files import read_bytes, sha256, write_bytes
@@ -57,6 +58,7 @@ class RayWorkers(Workers):
 class _Tasks:
     def __init__(self, setup: Setup[Any, Any], needs: Needs, home: str | None, progress: Progress) -> None:
         self._needs, self._progress, self.size = needs, progress, _slots(needs)
+        self._head = str(ray.get_runtime_context().gcs_address)
         # A task with a GPU would otherwise get a new process each time. In a list, the set-up is fetched only once.
         task = ray.remote(num_cpus=needs.cores, num_gpus=int(needs.gpu), max_calls=0, max_retries=_RETRIES)(_run)
         self._submit = functools.partial(
@@ -75,6 +77,7 @@ class _Tasks:
                     pending.remove(done)
                     yield _outcome(done)
                 if (now := time.monotonic()) > checked + _POLL_SECONDS:  # Nodes come and go.
+                    self._check_head()
                     if slots := _slots(self._needs):
                         if slots < self.size:
                             self._progress.note(f"The cluster lost a node. Its work goes to the {slots} workers left.")
@@ -89,6 +92,13 @@ class _Tasks:
         finally:
             for own in pending:
                 ray.cancel(own, force=True)
+
+    def _check_head(self) -> None:
+        """Without it, Ray would wait a minute in silence and then end this process."""
+        try:
+            check_address(self._head)
+        except LowhawkError as error:
+            raise LowhawkError(f"The cluster's head at {self._head} is gone. {_KEPT} Run it again.") from error
 
 
 def _nodes(with_gpu: bool) -> list[dict[str, float]]:
@@ -108,7 +118,9 @@ def _outcome(done: Any) -> Any:
         lines = str(error).strip().splitlines()
         if missing := re.search(r"No module named '[\w.]+'", str(error)):
             remedy = "Install the same lowhawk, with the same extras, on every node."
-            raise LowhawkError(f"A worker lacks a package ({missing[0]}). {remedy}") from error
+            node = re.search(r"ip=([\w.:]+)", str(error))
+            worker = f"The worker at {node[1]}" if node else "A worker"
+            raise LowhawkError(f"{worker} lacks a package ({missing[0]}). {remedy}") from error
         cause = lines[-1] if isinstance(error, ray.exceptions.RayTaskError) else lines[0]
         raise LowhawkError(f"A task failed on the cluster ({cause[:300]}). {_KEPT} See Ray's logs.") from error
     if refusal:

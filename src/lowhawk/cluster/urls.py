@@ -33,8 +33,14 @@ class Remote:
     @classmethod
     def of(cls, url: str) -> Remote:
         with _reaching(without_secrets(url), "opened"):
-            root = fsspec.core.url_to_fs(url)[1].rstrip("/")
-        return cls(url, root, root)
+            files, root = fsspec.core.url_to_fs(url)
+        if files.async_impl and "@" in root.partition("/")[0]:
+            raise LowhawkError(
+                f"{without_secrets(url)}: has a login, which this store takes from the environment. Leave it out."
+            )
+        if files.async_impl and not root.strip("/"):  # As from a variable that is not set.
+            raise LowhawkError(f"{url}: names no bucket. Give one.")
+        return cls(url, root.rstrip("/"), root.rstrip("/"))
 
     def __str__(self) -> str:
         first, chain, rest = self.url.partition("::")
@@ -155,5 +161,9 @@ def _reaching(place: object, verb: str) -> Iterator[None]:
         raise LowhawkError(f"{place}: can't be {verb}, as there is no such file or bucket. Check the URL.") from error
     except Exception as error:  # The stores' errors share no narrower base.
         cause = without_secrets(" ".join(str(error).split())[:300]).rstrip(".") or type(error).__name__
-        remedy = "Install that" if isinstance(error, ImportError) else "Check the address and the credentials"
+        remedy = (
+            "Install that"
+            if isinstance(error, ImportError)
+            else "Check the address, the credentials, and that the store allows that"
+        )
         raise LowhawkError(f"{place}: can't be {verb} ({cause}). {remedy}.") from error

@@ -21,8 +21,8 @@ from lowhawk.errors import LowhawkError
 from lowhawk.files import PathLike, sha256, write_bytes
 from lowhawk.progress import Progress
 from lowhawk.runtime.detector import Detector
-from lowhawk.runtime.devices import PROVIDERS_REMEDY
 from lowhawk.runtime.portable import detector_for_workers, on_workers
+from lowhawk.runtime.providers import PROVIDERS_REMEDY
 
 _KEPT_SCORE = 0.05
 _ANY_THRESHOLD = 0.25

@@ -55,10 +55,10 @@ class Replayed(Generic[Output]):
 
     def _record(self, inputs: Sequence[Tensor]) -> _Recording:
         # Only one of them runs at a time, so they can share their memory. That takes one pool and one stream.
-        self._memory = self._memory or (torch.cuda.graph_pool_handle(), torch.cuda.Stream())  # type: ignore[no-untyped-call]
+        pool, stream = self._memory = self._memory or (torch.cuda.graph_pool_handle(), torch.cuda.Stream())  # type: ignore[no-untyped-call]
         graph = torch.cuda.CUDAGraph()
         with _recorder, paused_collector(), ExitStack() as permits:  # Freeing an old graph would spoil this one.
             for _ in range(_PERMITS):
                 permits.enter_context(between_recordings)
-            with torch.cuda.graph(graph, *self._memory, capture_error_mode="thread_local"):
+            with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
                 return _Recording(graph, inputs, self._work(*inputs))

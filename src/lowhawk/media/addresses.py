@@ -58,7 +58,10 @@ def address_of(source: object) -> Address | None:
 
 def _stream(scheme: str, rest: str) -> Address:
     if scheme not in _PROTOCOLS:
-        raise LowhawkError(f"{scheme}:// is no kind of URL that lowhawk reads. Give {', '.join(_PROTOCOLS)} or a path.")
+        kinds = ", ".join(_PROTOCOLS)
+        raise LowhawkError(
+            f"{scheme}:// is no kind of stream that lowhawk reads. Give {kinds}, a path or a storage URL."
+        )
     is_plain = _HOST_FIRST.match(rest)
     if not is_plain and _PORT_OR_PASSWORD.match(rest):
         raise LowhawkError(

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lowhawk.errors import LowhawkError, without_secrets
+from lowhawk.files import is_url_like
 
 PICTURE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .bmp .tif .tiff .webp .gif .avif .heic .heif .jp2 .ppm .pgm .pnm .tga".split()
@@ -61,8 +62,8 @@ def walk_files(path: Path) -> tuple[Path, Iterator[str]]:
     if path.is_dir():
         return path, _walk(path)
     if not path.exists():
-        is_url = re.match(r"\w\w+:/", path.as_posix())
-        problem = "This takes no URL" if is_url else f"{without_secrets(str(path))}: there is no such file or folder"
+        problem = f"{without_secrets(str(path))}: there is no such file or folder"
+        problem = "This takes no URL, or the URL lacks a slash" if is_url_like(path) else problem
         raise LowhawkError(f"{problem}. Give the path of a local file or folder.")
     return path.parent, iter([path.name])
 

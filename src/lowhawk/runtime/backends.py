@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lowhawk.errors import LowhawkError, check_choice
-from lowhawk.runtime.providers import GPU_BACKENDS, Providers, gpu_providers
+from lowhawk.runtime.providers import GPU_BACKENDS, PROVIDERS_REMEDY, Providers, gpu_providers
 from lowhawk.runtime.runners import FULL_REMEDY, Array, Input, Runner
 
 _PROVIDER = "ExecutionProvider"
@@ -164,6 +164,8 @@ def check_backend(name: str, installed: Sequence[str], *other_choices: str) -> N
     if backend not in installed:
         choices = ", ".join([*other_choices, *installed])
         raise LowhawkError(f"There is no back end {backend!r} for this model here. Choose from: {choices}.")
+    if name in GPU_BACKENDS and device not in _providers():
+        raise LowhawkError(f"This ONNX Runtime has no {device} provider. To get it, {PROVIDERS_REMEDY}.")
     if device:
         check_choice(f"On this machine, {backend}'s device", device, BACKENDS[backend].devices())
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
+import os
 import time
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
@@ -20,7 +21,7 @@ from lowhawk.progress import SILENT, Progress
 from lowhawk.runtime.detector import Detector, Names
 from lowhawk.runtime.drawing import Drawings
 from lowhawk.runtime.foreign.choosing import Family
-from lowhawk.runtime.records import DetectSummary, frame_records, picture_number, results_suffix
+from lowhawk.runtime.records import SHARDS_SUFFIX, DetectSummary, frame_records, picture_number, results_suffix
 from lowhawk.runtime.streaming import Result
 from lowhawk.skips import Skips
 
@@ -77,17 +78,16 @@ def detect(
         "threads": threads,
     }
     address = None if is_url(source) else address_of(source)
-    if cluster is not None or shard_size is not None or is_url(source) or is_url(out):
+    local_only = {"A stream": address, "--draw": draw, "--seconds": seconds, "--out -": Path(out) == STANDARD_OUTPUT}
+    unsharded = next((name for name, is_given in local_only.items() if is_given), None)
+    is_asked = cluster is not None or shard_size is not None or is_url(source) or is_url(out)
+    if is_asked and unsharded:
+        raise LowhawkError(
+            f"{unsharded} doesn't go with --cluster, --shard-size or a storage URL. Leave out one of them."
+        )
+    if is_asked or (not (unsharded or lock or motion_gate) and os.path.isdir(f"{os.fspath(out)}{SHARDS_SUFFIX}")):
         from lowhawk.runtime.sharded import detect_in_shards
 
-        local_only = {
-            "A stream": address,
-            "--draw": draw,
-            "--seconds": seconds,
-            "--out -": Path(out) == STANDARD_OUTPUT,
-        }
-        if name := next((name for name, is_given in local_only.items() if is_given), None):
-            raise LowhawkError(f"{name} doesn't work in shards. Give local files, without --cluster or --shard-size.")
         source = cast(PathLike, source)
         return detect_in_shards(source, model, out, cluster, shard_size, options, lock, motion_gate, progress)
     out, files = Path(out), [] if address else list_media(Path(cast(PathLike, source)))

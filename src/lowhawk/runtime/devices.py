@@ -8,10 +8,9 @@ import re
 from lowhawk.errors import LowhawkError, missing_extras, require_extra
 from lowhawk.runtime.backends import BACKENDS
 from lowhawk.runtime.opening import Opened
-from lowhawk.runtime.providers import GPU_BACKENDS
+from lowhawk.runtime.providers import GPU_BACKENDS, PROVIDERS_REMEDY
 
 TORCH = "torch"
-PROVIDERS_REMEDY = "install onnxruntime-gpu in place of onnxruntime"
 
 
 def gpu_index(device: str | None) -> int | None:

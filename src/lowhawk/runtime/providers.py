@@ -13,6 +13,7 @@ from lowhawk.runtime.onnx_schema import Model
 
 CUDA, TENSORRT = "onnxruntime:CUDA", "onnxruntime:Tensorrt"
 GPU_BACKENDS = (TENSORRT, CUDA)
+PROVIDERS_REMEDY = "install onnxruntime-gpu in place of onnxruntime"
 Providers = Sequence[tuple[str, dict[str, Any]]]
 
 

@@ -11,6 +11,7 @@ from lowhawk.data.results import LINES_SUFFIX, Record
 from lowhawk.media.listing import NamedFile
 from lowhawk.runtime.streaming import Result
 
+SHARDS_SUFFIX = ".shards"
 _NUMBERED = re.compile(r"([0-9]{1,15})\.\w+")
 
 

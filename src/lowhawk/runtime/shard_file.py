@@ -25,7 +25,6 @@ from lowhawk.runtime.shards import Shard
 if TYPE_CHECKING:
     from lowhawk.cluster.urls import Remote
 
-DAMAGE = gzip.BadGzipFile, zlib.error, EOFError, msgspec.DecodeError
 FORMAT_VERSION = 1
 """It is part of a shard's key, so those of another version are only done again."""
 
@@ -82,8 +81,15 @@ class ShardWork:
             yield files
 
 
+def is_whole(content: bytes) -> bool:
+    try:
+        return bool(gzip.decompress(content))
+    except (gzip.BadGzipFile, zlib.error, EOFError):
+        return False
+
+
 def read_shard(content: bytes) -> tuple[tuple[str, str | None], Iterator[Line]]:
-    """Its back end and precision, and its lines. If it is damaged, either may raise one of `DAMAGE`."""
+    """Its back end and precision, and its lines."""
     lines = gzip.open(io.BytesIO(content))  # noqa: SIM115
     ran_by = msgspec.json.decode(lines.readline(), type=tuple[str, str | None])
     return ran_by, map(msgspec.json.Decoder(Line).decode, lines)

@@ -19,7 +19,7 @@ from lowhawk.media.listing import NamedFile
 from lowhawk.progress import Progress
 from lowhawk.runtime import shard_file
 from lowhawk.runtime.portable import detector_for_workers, on_workers
-from lowhawk.runtime.records import DetectSummary, picture_number, results_suffix
+from lowhawk.runtime.records import SHARDS_SUFFIX, DetectSummary, picture_number, results_suffix
 from lowhawk.runtime.shards import SUFFIX, Shard, Shards
 from lowhawk.skips import Skips
 from lowhawk.workers import ordered_map
@@ -86,13 +86,17 @@ class _Run:
         self, shards: Shards, cut: Callable[[], Iterator[Shard]], target: Local | Remote, progress: Progress
     ) -> None:
         self._shards, self._cut, self._target, self._progress = shards, cut, target, progress
-        self._record = target.beside(".shards")
+        self._record = target.beside(SHARDS_SUFFIX)
 
     def do_the_rest(self, crew: Crew[Shard, tuple[str, int, bytes]]) -> int:
         """How many shards were done before. Only this process writes, so one that ran twice is still there once."""
         recorded, earlier, done = self._record.names(), 0, 0
-        for shard in (own for own in (self._cut() if recorded else ()) if own.key in recorded):
-            earlier, done = earlier + 1, done + len(shard.names)
+        known = (own for own in (self._cut() if recorded else ()) if own.key in recorded)
+        for shard, content in ordered_map(self._read, known, _TRANSFERS, is_slow=True):
+            if shard_file.is_whole(content):
+                earlier, done = earlier + 1, done + len(shard.names)
+            else:  # As after a power cut.
+                recorded.remove(shard.key)
         if earlier:
             self._progress.note(f"Going on from an earlier run, which did {done:,} of {self._shards.files:,} files.")
         for key, files, content in crew.map((own for own in self._cut() if own.key not in recorded), in_order=False):
@@ -121,27 +125,26 @@ class _Run:
     def _frames(self, summary: DetectSummary, skips: Skips) -> Iterator[list[Record]]:
         count, done = 0, 0
         for shard, content in ordered_map(self._read, self._cut(), _TRANSFERS, is_slow=True):
-            try:
-                (summary.backend, summary.precision), lines = shard_file.read_shard(content)
-                for line in lines:
-                    count, name = count + 1, shard.names[line.file]
-                    if line.error:
-                        skips.add(line.error)
-                        continue
-                    image_id = picture_number(NamedFile(Path(), name)) if self._shards.is_numbered else count
-                    for record in line.records:
-                        record.image_id, record.file_name = image_id, name
-                    summary.frames, summary.boxes = summary.frames + 1, summary.boxes + len(line.records)
-                    summary.reused += line.is_reused
-                    yield line.records
-            except shard_file.DAMAGE as error:
-                (damaged := self._record.child(shard.key)).remove()
-                raise LowhawkError(f"{damaged}: was damaged, and is removed. Run the same command again.") from error
+            (summary.backend, summary.precision), lines = shard_file.read_shard(content)
+            for line in lines:
+                count, name = count + 1, shard.names[line.file]
+                if line.error:
+                    skips.add(line.error)
+                    continue
+                image_id = picture_number(NamedFile(Path(), name)) if self._shards.is_numbered else count
+                for record in line.records:
+                    record.image_id, record.file_name = image_id, name
+                summary.frames, summary.boxes = summary.frames + 1, summary.boxes + len(line.records)
+                summary.reused += line.is_reused
+                yield line.records
             summary.shards += 1
             self._progress.update("Joining", done := done + len(shard.names), self._shards.files)
 
     def _read(self, shard: Shard) -> tuple[Shard, bytes]:
-        return shard, self._record.child(shard.key).read()
+        try:
+            return shard, self._record.child(shard.key).read()
+        except LowhawkError as error:
+            raise LowhawkError(f"{error} If another run has the same --out, give each its own.") from error
 
     def _clear(self) -> None:
         shards = (self._record.child(name) for name in self._record.names() if name.endswith(SUFFIX))
