@@ -201,3 +201,21 @@ def test_the_command_with_helper_processes(cli, tmp_path):
     done = cli("evaluate", "gt.json", "bad.json", before=small_pieces)
     assert (done.returncode, done.stdout) == (2, "")
     assert "bad.json, record 1201: bbox is wrong" in done.stderr
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_names_are_for_the_compared_file_that_lacks_the_truths_ids(evaluate, tmp_path, order):
+    first, second = [[detection(B, category_id=start), detection(OTHER, category_id=start + 1)] for start in (0, 1)][
+        ::order
+    ]
+    write(tmp_path, {"names.txt": "person\nhot dog", "second.json": second})
+    score = evaluate(PETS, first, compare="second.json", names="names.txt")
+    assert score.ap == score.comparison.differences["ap"].second == 1
+    assert score.notes[0].endswith("has only the truth's category ids, so names.txt is not used for it.")
+
+
+def test_a_comparison_tells_what_holds_the_second_file_back(evaluate, tmp_path):
+    write(tmp_path, {"cut.json": [detection(B, 0.5)]})
+    notes = evaluate(PETS, [detection(B), detection(OTHER, 0.02, category_id=2)], compare="cut.json").notes
+    assert notes[0] == "cut.json: has no detection of hot_dog, whose AP is 0."
+    assert notes[1].startswith("cut.json: its scores stop at 0.50, and those of dt.json at 0.02. That cut lowers")

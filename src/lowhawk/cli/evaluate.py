@@ -46,7 +46,9 @@ def evaluate(as_json: bool, **given: Any) -> None:
         return
     from lowhawk.evaluation.tables import resampling_remark, settings, tables
 
-    remarks = [f"First: {given['results']}. Second: {given['compare']}."] if given["compare"] else []
+    sides = f"First: {given['results']}. Second: {given['compare']}. The other tables are of the first."
+    remarks = [sides] if given["compare"] else []
+    remarks += ["Before you decide, read the notes above the tables."] * bool(remarks and score.notes)
     remarks += [resampling_remark(score)] * (score.protocol != "mot")
     remarks += written(given["report"], given["csv"], given["curves"])
     print_tables(f"Scored by the {settings(score)}.", tables(score), *remarks)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING
@@ -68,7 +68,8 @@ def run(
         inputs, scorings = _score_boxes(truth, results, parsed, options)
 
     first, shared = scorings[0], {}
-    notes = (*inputs.notes, *(ap_notes(inputs, first) if isinstance(first, ApScoring) else ()))
+    by_ap = [own for own in scorings if isinstance(own, ApScoring)]
+    notes = (*inputs.notes, *(ap_notes(inputs, by_ap) if by_ap else ()))
     if isinstance(first, DacScoring) and len(found := inputs.results[0].classes) > 1:
         notes += (f"dac takes each frame's best box, of any of {len(found)} classes. See --class and --protocol.",)
     for note in notes:
@@ -145,12 +146,22 @@ def _read_results(
     compares_classes: bool,
 ) -> Inputs:
     layout = TextLayout(options.box_format, score_column=options.score_column).with_keypoints(truth.keypoints)
+    names = optional_path(options.names)
+
+    def read(at: int, names: Path | None, parsed: Callable[[], Content] | None = None) -> Labels:
+        return read_labels(results[at], Reading(False, names, layout, options.masks, parsed=parsed))
+
+    # Two makers seldom number their classes alike: if just one uses the truth's ids, the names are for the other.
+    kept: dict[int, Labels] = {}
+    if names and len(results) == 2 and truth.format == "coco":
+        ids = {category.id for category in truth.classes}
+        bare = {at: read(at, None) for at, path in enumerate(results) if path.is_file()}
+        kept = {at: own for at, own in bare.items() if _has_only_ids(own, ids)}
+        note = f"has only the truth's category ids, so {names} is not used for it."
+        kept = {at: own.noting(f"{own.path}: {note}") for at, own in kept.items() if len(kept) == 1}
     return prepare(
         truth,
-        [
-            read_labels(path, Reading(False, optional_path(options.names), layout, options.masks, parsed=own))
-            for path, own in zip(results, parsed, strict=True)
-        ],
+        [kept[at] if at in kept else read(at, names, parsed[at]) for at in range(len(results))],
         ClassChoice(options.classes, options.ignore_classes, options.rename or {}, compares_classes),
         min_score=options.min_score,
         image_size=options.image_size,
@@ -158,6 +169,11 @@ def _read_results(
         needs_pixels=pixels == "inclusive",
         must_be_whole=options.split is None,
     )
+
+
+def _has_only_ids(results: Labels, ids: Collection[object]) -> bool:
+    is_bare = all(not category.name and category.id in ids for category in results.classes)
+    return results.format.startswith("coco") and results.has_classes and is_bare
 
 
 def _check_outputs(inputs: list[Path], options: Options) -> None:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from lowhawk.data.labels import counted, some
+from lowhawk.data.labels import Labels, counted, some
 from lowhawk.evaluation.inputs import Inputs
 from lowhawk.metrics.ap import ApScoring
 from lowhawk.metrics.rules import COCO_CAP
 from lowhawk.objects import Kind
 
+_UNEVEN_CUT = 0.1
 
-def ap_notes(inputs: Inputs, scoring: ApScoring) -> Iterator[str]:
-    matches, truth = scoring.matches, inputs.truth
-    rules, true, found = matches.rules, matches.truth, matches.found
+
+def ap_notes(inputs: Inputs, scorings: Sequence[ApScoring]) -> Iterator[str]:
+    matches, truth = scorings[0].matches, inputs.truth
+    rules, true = matches.rules, matches.truth
     if count := np.count_nonzero(true.kinds == Kind.DIFFICULT):
         fate, other = ("counted", "ignore") if rules.counts_difficult else ("ignored", "count")
         boxes = counted(count, "box", "boxes")
@@ -28,12 +30,26 @@ def ap_notes(inputs: Inputs, scoring: ApScoring) -> Iterator[str]:
             f"A picture holds over {COCO_CAP} truths of one class, so COCO's cap on detections rose to {matches.cap}. "
             f"--max-detections {COCO_CAP} gives the official figures."
         )
-    if count := np.count_nonzero(matches.found_sizes == 0):
-        yield f"Left out {counted(count, 'detection')} past the best {matches.cap} of a picture and class."
-    for results in inputs.results:
-        if len(results.objects) and not results.has_scores:
-            yield f"{results.path}: has no scores, so all are 1, and AP depends on the order of its boxes."
-    results = inputs.results[0]
+    for results, scoring in zip(inputs.results, scorings, strict=True):
+        if count := np.count_nonzero(scoring.matches.found_sizes == 0):
+            start = f"{results.path}: left" if len(scorings) > 1 else "Left"
+            yield f"{start} out {counted(count, 'detection')} past the best {matches.cap} of a picture and class."
+        yield from _result_notes(truth, results, scoring)
+    if len(scored := [own for own in inputs.results if len(own.objects) and own.has_scores]) == 2:
+        deep, cut = sorted(scored, key=lambda own: own.objects.scores.min())
+        low, high = (own.objects.scores.min() for own in (deep, cut))
+        if high - low > _UNEVEN_CUT:
+            yield (
+                f"{cut.path}: its scores stop at {high:.2f}, and those of {deep.path} at {low:.2f}. That cut lowers "
+                f"its AP, so ask for its fainter boxes, or cut both with --min-score {high:.2f}."
+            )
+
+
+def _result_notes(truth: Labels, results: Labels, scoring: ApScoring) -> Iterator[str]:
+    matches = scoring.matches
+    true, found = matches.truth, matches.found
+    if len(results.objects) and not results.has_scores:
+        yield f"{results.path}: has no scores, so all are 1, and AP depends on the order of its boxes."
     if not len(found):
         yield f"{results.path}: has no detections to score."
         return
