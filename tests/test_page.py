@@ -105,7 +105,7 @@ def test_a_scene_is_drawn_saved_and_put_to_use(watch, page):
         page.get_by_label("X, metres").last.fill("0")
         page.get_by_label("Y, metres").last.press_sequentially("8")
         page.click("#save")
-        expect(page.locator("#message")).to_have_text("Saved, and in use.")
+        expect(page.locator("#message")).to_contain_text("Saved.")
         expect(page.locator("[data-zone]").last).to_have_text("1 now")
         expect(page.locator("#figures th", has_text=HOSTILE)).to_have_count(1)
         assert (page.title(), page.locator("img").count()) == ("lowhawk watch", 0)
@@ -116,6 +116,22 @@ def test_a_scene_is_drawn_saved_and_put_to_use(watch, page):
     assert saved.lines["door"].points == ((640, 100), (0, 100))
     assert np.abs(np.subtract(saved.lines["line 2"].points, [(20, 30), (90, 40)])).max() <= 1
     assert saved.ground.metres == ((0, 0), (5, 0), (5, 8), (0, 8))
+
+
+def test_a_line_drawn_on_an_ended_recording_counts_from_its_start(watch, page):
+    filmed("a", ((200, 30, 30), [(60 + 5 * at, 150) for at in range(40)]), frames=40)
+    with served(watch, "", "", source="a.mp4", detections="a.txt") as port:
+        page.goto(f"http://127.0.0.1:{port}")
+        expect(page.locator("#status")).to_have_text("The recording has ended")
+        page.click("text=Add line")
+        click(page, (160, 195), (160, 5))
+        page.click("#save")
+        expect(page.locator("#message")).to_contain_text('Press "Count from the start"')
+        expect(page.locator("#figures td")).to_have_text(["0", "0"])
+        page.click("#restart")
+        expect(page.locator("#figures td")).to_have_text(["1", "0"])
+        line, arrow = (own.bounding_box() for own in page.locator("#figures .line polyline").all())
+        assert arrow["x"] + arrow["width"] / 2 > line["x"] + line["width"]
 
 
 LINE, ZONE = "[[0, 9], [9, 9]]", "[[0, 0], [9, 0], [9, 9]]"

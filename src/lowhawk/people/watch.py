@@ -21,7 +21,7 @@ from lowhawk.people.events import Event
 from lowhawk.people.looking import Looking
 from lowhawk.people.loops import Loop
 from lowhawk.people.outbox import Sender
-from lowhawk.people.page.board import Board
+from lowhawk.people.page.board import Board, Restart
 from lowhawk.people.page.figures import Figures
 from lowhawk.people.preparing import aim_at_people, digest, start_time, starting_score
 from lowhawk.people.recorder import Recorder
@@ -87,6 +87,7 @@ def watch(
 
     The other options are those of `Detector` and `detect`.
     """
+    arguments = dict(locals())
     began, scene_path, serve = time.perf_counter(), Path(scene), serve or listen is not None
     for option, value in (("--fps", fps), ("--seconds", seconds)):
         if value is not None and not 1e-3 <= value < (1e4 if option == "--fps" else math.inf):
@@ -156,8 +157,9 @@ def watch(
                 sending.callback(sender.finish)
             recorder = Recorder(plan, site, store, senders, copies, on_event, is_live=is_live)
             looking = Looking(detector, motion_gate, bool(draw), serve, Skips(progress))
-            board = Board(site, recorder) if page else None
-            loop = Loop(site, recorder, looking, board, seconds, stop or threading.Event(), progress)
+            again = Restart(stop) if page and not database else None  # A database keeps what it has counted.
+            board = Board(site, recorder, again) if page else None
+            loop = Loop(site, recorder, looking, board, seconds, again or stop or threading.Event(), progress)
             figures = Figures(site, scope(store), store.start is not None, find_time_zone(plan.time_zone))
             if page and board:
                 page.start(board, figures, path, progress, is_live=is_live)
@@ -180,4 +182,7 @@ def watch(
             figures.write_report(connection, Path(report), f"People in {scene_path.stem}", notes)
         if page and not (is_live or seconds):
             loop.linger()
+    if again and again.is_wanted:
+        del detector, looking, loop  # Or each restart would keep a model in memory.
+        return watch(**arguments)
     return summary

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import queue
+import threading
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -39,14 +40,28 @@ class Snapshot:
     visits: Sequence[Event] = ()
 
 
+class Restart(threading.Event):
+    """Ends one pass over a recording: by the caller's `stop`, by a signal, or because the page wants another."""
+
+    def __init__(self, stop: threading.Event | None) -> None:
+        super().__init__()
+        self._stop, self.is_wanted = stop, False
+
+    def is_set(self) -> bool:
+        return super().is_set() or self.is_wanted or bool(self._stop and self._stop.is_set())
+
+    def wait(self, timeout: float | None = None) -> bool:
+        return super().wait(timeout) or self.is_set()
+
+
 class Board:
     """The server reads whole snapshots, and asks the main loop for any change.
 
     `reach` is how far right and down each camera's boxes have gone, where it has no picture.
     """
 
-    def __init__(self, site: Site, recorder: Recorder) -> None:
-        self.site, self.recorder = site, recorder
+    def __init__(self, site: Site, recorder: Recorder, restart: Restart | None = None) -> None:
+        self.site, self.recorder, self.restart = site, recorder, restart
         self.snapshots = dict.fromkeys(site.analytics, Snapshot())
         self.has_ended = False
         self.reach = dict.fromkeys(site.analytics, (0.0, 0.0))

@@ -2,8 +2,8 @@
 // Names reach the page only as text nodes and input values. The figures' HTML is escaped by the server.
 const $ = (id) => document.getElementById(id);
 const HINTS = {
-  lines: "Click the line's two ends. The arrow shows the way in.",
-  zones: "Click the corners in order, and then the first again. Escape cancels.",
+  lines: "Click the line's two ends, on the ground: by default it counts people's feet. The arrow shows the way in.",
+  zones: "Click the corners on the ground in order, and then the first again. Escape cancels.",
   ground: "Click four or more places on the ground, and give each its X and Y in metres.",
   none: "Drag any point to move it.",
 };
@@ -58,6 +58,7 @@ async function refresh() {
   state = answer;
   $("site").hidden = false;
   $("periods").hidden = !state.is_live;
+  $("restart").hidden = !state.can_restart;
   if (!scene || (!isChanged && !tool && !dragged && scene.revision !== state.scene.revision)) load();
   showCameras();
   const rate = `${state.fps.toFixed(1)} FPS` + (state.watts === null ? "" : `, ${state.watts.toFixed(1)} W`);
@@ -66,7 +67,6 @@ async function refresh() {
   const [width, height] = state.size;
   if ($("stage").getAttribute("viewBox") !== `0 0 ${width} ${height}`) {
     $("stage").setAttribute("viewBox", `0 0 ${width} ${height}`);
-    $("stage").setAttribute("font-size", width / 48);
     drawShapes();
   }
   $("picture").setAttribute("href", state.picture ?? "data:,");
@@ -79,7 +79,7 @@ async function refresh() {
   );
   for (const node of document.querySelectorAll("[data-zone]")) {
     const count = isUp && Object.hasOwn(state.occupancy, node.dataset.zone) ? state.occupancy[node.dataset.zone] : "-";
-    node.textContent = `${count} now`;
+    node.textContent = state.has_ended ? "" : `${count} now`;
   }
 }
 
@@ -117,16 +117,20 @@ function pick(name) {
 function changed(value = true) {
   isChanged = value;
   $("save").disabled = $("undo").disabled = !value;
+  $("restart").disabled = value;
   if (value) say("");
   drawShapes();
 }
 
 function drawShapes() {
   if (!scene) return;
-  const unit = state.size[0] / 130;
+  const [width, height] = state.size;
+  const unit = width / Math.min(130, $("stage").clientWidth / 5 || 130);
+  $("stage").setAttribute("font-size", 2.7 * unit);
   const handles = (points) =>
     points.map((point) => make("circle", { cx: point[0], cy: point[1], r: unit, onpointerdown: (event) => grab(event, point) }));
-  const label = ([x, y], text) => make("text", { x, y, dx: "0.6em", dy: "1.1em" }, text);
+  const label = ([x, y], text) =>
+    make("text", { x, y, dy: y > height / 2 ? "-0.5em" : "1.1em", ...(x > width / 2 ? { dx: "-0.6em", "text-anchor": "end" } : { dx: "0.6em" }) }, text);
   const arrow = ([[x1, y1], [x2, y2]]) => {
     const turn = (Math.atan2(y2 - y1, x2 - x1) * 180) / Math.PI;
     const transform = `translate(${(x1 + x2) / 2} ${(y1 + y2) / 2}) rotate(${turn}) scale(${unit})`;
@@ -193,6 +197,7 @@ $("stage").onpointerdown = (event) => {
 };
 addEventListener("pointermove", (event) => dragged && (dragged.splice(0, 2, ...placeOf(event)), changed()));
 addEventListener("pointerup", () => (dragged = null));
+addEventListener("resize", drawShapes);
 addEventListener("keydown", (event) => event.key === "Escape" && pick(null));
 addEventListener("beforeunload", (event) => isChanged && event.preventDefault());
 for (const button of document.querySelectorAll("[data-tool]")) {
@@ -205,11 +210,13 @@ $("save").onclick = async () => {
   try {
     state.scene = await (await ask(`cameras/${camera}/scene`, { method: "PUT", body: JSON.stringify(scene) })).json();
     load();
-    say("Saved, and in use.");
+    const remedy = state.can_restart ? 'Press "Count from the start"' : "Run it again with a new database";
+    say(state.is_live ? "Saved, and in use." : `Saved. ${remedy} to apply it to what has been played.`);
   } catch (error) {
     say(error.message, true);
   }
 };
+$("restart").onclick = () => ask("restart", { method: "POST" }).then(() => say(""), (error) => say(error.message, true));
 $("login").onsubmit = (event) => {
   event.preventDefault();
   sessionStorage.setItem("token", $("token").value.trim());

@@ -53,6 +53,8 @@ class LivePage(ExitStack):
         app.get("/live.js")(lambda: Response((_HERE / "live.js").read_bytes(), media_type="text/javascript"))
         app.get("/cameras/{number}")(self._state)
         app.put("/cameras/{number}/scene")(self._save)
+        if board.restart:
+            app.post("/restart")(lambda: setattr(board.restart, "is_wanted", True))
         app.get("/figures")(self._fragment)
         app.get("/metrics")(self._metrics)
         options: dict[str, Any] = {"lifespan": "off", "proxy_headers": False, "ws": "none", "limit_concurrency": 100}
@@ -96,6 +98,7 @@ class LivePage(ExitStack):
                 "cameras": [{"name": name, "is_up": board.is_up(name)} for name in board.snapshots],
                 "is_live": self._is_live,
                 "has_ended": board.has_ended,
+                "can_restart": board.restart is not None,
                 "fps": snapshot.fps,
                 "watts": self._power.watts,
                 "size": analytics.view.size or own_size or extent(analytics, [board.reach[camera]]),
