@@ -1,5 +1,6 @@
 """`compress` and `search`. Limits here are of size, or far from any machine's speed, so that timing decides nothing."""
 
+import dataclasses
 import json
 import re
 import shutil
@@ -14,7 +15,7 @@ from lowhawk import LimitError, LowhawkError
 from lowhawk.data.synthetic import draw_flight
 from lowhawk.files import fingerprint
 from lowhawk.measure.rules import find_rules
-from lowhawk.tuning import gauge, trials
+from lowhawk.tuning import gauge
 from lowhawk.tuning.limits import Limits, Measurement
 
 SMALL = {"backbone": "patch 16, down 32, conv 64, down 64, conv 64", "size": [192, 96]}
@@ -129,6 +130,19 @@ def test_search_drops_the_costly_untrained_and_tests_on_frames_that_it_never_saw
     assert not list(tmp_path.glob("*.search"))
 
 
+def test_a_slow_spell_does_not_cost_the_final_training(data, tmp_path, monkeypatch):
+    rates, measure = iter([200, 200]), gauge.Gauge.__call__
+
+    def slowing(*given):
+        return dataclasses.replace(measure(*given), fps=(fps := next(rates, 50)), sure_fps=fps)
+
+    monkeypatch.setattr(gauge.Gauge, "__call__", slowing)
+    monkeypatch.setattr(gauge.Gauge, "speedup", lambda *_: 0.9)
+    summary = lowhawk.search(data, tmp_path / "m.onnx", recipe=SMALL, min_fps=100, trials=1, steps=2)
+    assert (summary.chosen, summary.trials[1].outcome, summary.trials[1].measured.fps) == (1, "final", 180)
+    assert "That is under the limit" in summary.report.read_text()
+
+
 def test_a_killed_search_goes_on_where_it_was(data, tmp_path, cli):
     command = "search", data, "--trials", 3, "--steps", 2, "--json"
     with subprocess.Popen([sys.executable, "-m", "lowhawk", *map(str, command)], cwd=tmp_path) as process:
@@ -149,7 +163,7 @@ def test_a_killed_search_goes_on_where_it_was(data, tmp_path, cli):
 
 def test_a_weak_candidate_is_stopped_early(data, tmp_path, monkeypatch):
     figures = iter([0.5, 0.6, 0.7, 0.1, 0.9])
-    monkeypatch.setattr(trials.Trials, "_accuracy_so_far", lambda *_: next(figures))
+    monkeypatch.setattr("lowhawk.tuning.lessons._accuracy_so_far", lambda *_: next(figures))
     summary = lowhawk.search(data, tmp_path / "m.onnx", recipe=SMALL, trials=5, steps=2)
     assert [own.outcome for own in summary.trials[2:5]] == ["trained", "stopped early", "trained"]
 

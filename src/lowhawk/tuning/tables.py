@@ -55,14 +55,16 @@ def search_tables(summary: SearchSummary) -> list[Table]:
     if not shown:
         return [trial_table("Candidates", summary, summary.trials)]
     table = trial_table("The Pareto front, and the best trained further", summary, shown)
-    return [table._replace(remark="The final one trained on most validation frames, and has its figure from the rest.")]
+    remark = "The final one trained on most validation frames, and has its figure from the rest."
+    remark += " Meets goes by the low end of the interval of FPS." * bool(summary.limits.min_fps)
+    return [table._replace(remark=remark)]
 
 
 def trial_table(title: str, summary: SearchSummary, trials: Sequence[Trial]) -> Table:
     has_energy = any(own.measured and own.measured.joules is not None for own in trials)
     keys, rows = [key for key in _KEYS if key in trials[0].keys], []
     for own in trials:
-        verdict = "chosen" if own.number == summary.chosen else "yes" if own.meets else "no"
+        verdict = "chosen" if own.number == summary.chosen else "yes" if own.meets else "no" if own.measured else "-"
         rows.append(
             [
                 f"{own.number}: {own.outcome}" + ("" if own.parent is None else f", from {own.parent}"),
@@ -91,6 +93,8 @@ def search_lines(summary: SearchSummary) -> list[str]:
             f"The chosen model, on {summary.test_frames:,} frames that the search never saw: "
             f"{METRICS[summary.metric]} {_accuracy(test)}, {amount(test.fps)} FPS."
         )
+        if test.fps < (summary.limits.min_fps or 0):
+            lines.append("That is under the limit, which it met before. With nothing else busy, run `lowhawk bench`.")
         if (test.accuracy or 0) < POOR_FIGURE:
             lines.append("That is too low to be of use. Give more minutes or frames, or looser limits.")
     return lines

@@ -111,8 +111,15 @@ class Trials:
         # Its layers met the limits before, so a miss may be a slow spell. That mustn't cost the whole training.
         for _ in range(_FINAL_CHANCES):
             if (final := self._judged(final, read_model(path), workshop)).meets:
-                break
-        return final
+                return final
+        # A spell can be long. Timed in turns with the candidate, both feel it alike.
+        assert best.measured
+        assert final.measured
+        ratio = self.gauge.speedup(read_model(path), start, workshop.validation_clips)
+        measured = replace(final.measured, fps=ratio * best.measured.fps, sure_fps=ratio * best.measured.sure_fps)
+        if self.limits.excess(measured) > 1:
+            return final
+        return replace(final, measured=measured, score=self.score(measured), meets=True)
 
     def _recipe(self, keys: Mapping[str, Any]) -> Recipe:
         recipe = self.outline.changed(keys).recipe
