@@ -125,4 +125,4 @@ def test_its_report(flight, show):
     page = show()
     assert f"{run.iou:.4f}" in page.text_content("section")
     assert f"In {round(12 * (1 - run.hit_rate))} of 12 frames" in page.text_content("#hard")
-    assert (page.locator(".heat").count(), page.locator("#hard image").count() > 0) == (4, True)
+    assert (page.locator(".heat").count(), page.locator("#hard image").count() > 0) == (2, True)  # Of over one bin.

@@ -48,6 +48,15 @@ def test_class_names_stay_text_and_a_phone_needs_no_sideways_scrolling(evaluate,
     assert page.evaluate("document.documentElement.scrollWidth") == 375
 
 
+def test_a_comparison_fits_a_phone(evaluate, show):
+    truth = coco(*({"bbox": PEOPLE[0], "image_id": at} for at in range(1, 21)), images=20)
+    evaluate(truth, [detection(PEOPLE[0], image_id=at) for at in range(1, 11)], compare="dt.json", report="report.html")
+    page = show()
+    page.set_viewport_size({"width": 390, "height": 700})
+    assert " to +0." in page.locator(".scroll").first.text_content()
+    assert page.locator(".scroll").first.evaluate("own => own.scrollWidth <= own.clientWidth")
+
+
 def test_a_video_under_dac_with_a_comparison(evaluate, flight, show, tmp_path):
     video = film(flight, tmp_path / "videos" / "v.mp4")
     write(tmp_path, {"none.json": []})
@@ -55,6 +64,7 @@ def test_a_video_under_dac_with_a_comparison(evaluate, flight, show, tmp_path):
     page = show()
     assert page.locator("figure image").count() == 12
     assert page.text_content(".verdict") == "The first is better in Mean IoU."
+    assert "The rest of this page is of v.txt alone." in page.text_content("main")
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def write_report(path: Path, profile: Profile, twins: Sequence[tuple[Shot, Shot]
         charts=[
             Bars(f"Objects by {TITLES[trait]}", own.bins, shares(own), gap_remark(own))
             for trait, own in profile.slices.items()
-            if own.bins
+            if len(own.bins) > (trait == "category")
         ],
         twin_remark=twin_remark(profile),
         tiles=load_tiles(tiles, progress),
