@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms
 
 from lowhawk import LowhawkError
+from lowhawk.boxes import Boxes
 from lowhawk.errors import DamagedInputError
+from lowhawk.media.draw import draw_boxes
 from lowhawk.media.formats import upright_size
 from lowhawk.media.pictures import as_rgb, read_picture, resize
 
@@ -175,3 +177,9 @@ def test_shrinking_does_not_alias():
     stripes = np.zeros((1080, 1920, 3), np.uint8)
     stripes[:, ::2] = 200
     assert np.ptp(resize(stripes, 640, 360)) <= 2
+
+
+def test_labels_keep_their_size_until_a_picture_is_twice_as_large():
+    boxes = Boxes(np.array([[50.0, 50, 90, 90]]), np.array([0.9]), np.array([0]))
+    small, middling = (draw_boxes(np.zeros((200, width, 3), np.uint8), boxes) for width in (640, 960))
+    assert small.sum() == middling.sum() > 0

@@ -28,7 +28,9 @@ def distill(as_json: bool, **given: Any) -> None:
     FOOTAGE is videos, pictures, or folders of them, from the camera that the detector is for.
     """
     summary = resumably(lowhawk.distill, given)
-    later = f"{summary.validation_frames:,} later frames"
+    from lowhawk.data.labels import counted
+
+    later = counted(summary.validation_frames, "later frame")
     rows = training_rows(summary) | {
         "Teacher": f"{summary.teacher}: {summary.boxes:,} sure boxes, and {summary.unsure_boxes:,} unsure ones ignored",
         "Agreement": f"unknown, as the teacher found nothing in the {later}"

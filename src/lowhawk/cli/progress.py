@@ -40,7 +40,7 @@ class ConsoleProgress(Progress):
             return
         self._due = now + (_BAR_SECONDS if self._is_terminal else _LINE_SECONDS)
         if not total and done:
-            detail = f"{done:,} frames"
+            detail = f"{done:,} frame{'s' * (done != 1)}"
         if self._is_terminal:
             self._draw(stage, done, total, detail)
         else:

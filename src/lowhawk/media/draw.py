@@ -27,7 +27,7 @@ def draw_boxes(picture: Pixels, boxes: Boxes, classes: Sequence[str] = ()) -> Pi
     Lines lie outside the box, to leave a tiny target visible, and a box too narrow for its text gets less of it.
     """
     canvas = picture.copy()
-    weight = max(1, round(max(picture.shape[:2]) / 640))
+    weight = max(1, max(picture.shape[:2]) // 640)
     rows = zip(boxes.xyxy.round().astype(int).tolist(), boxes.scores.tolist(), boxes.labels.tolist(), strict=True)
     for (x1, y1, x2, y2), score, label in reversed(list(rows)):
         own = COLOURS[label % len(COLOURS)]
