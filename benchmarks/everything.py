@@ -136,7 +136,11 @@ def jobs(made: Inputs) -> list[Job]:
                 },
             ),
         ),
-        Job("`compress`, 10 steps, frames", 60, lambda n: Run("compress", ["aerial", made.labelled(n)], short)),
+        Job(
+            "`compress`, 10 steps, frames",
+            60,
+            lambda n: Run("compress", ["aerial", made.labelled(n)], {**short, "max_mb": 1.5}),
+        ),
         Job(
             "`search`, 2 candidates of 10 steps, frames",
             60,

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from helpers import film
 
+import lowhawk
 from lowhawk.media.pictures import read_picture
 from lowhawk.runtime.backends import installed_backends
 
@@ -157,3 +158,21 @@ def test_the_demo_does_not_overwrite_a_users_files(cli, tmp_path):
     (tmp_path / "model.onnx").write_text("mine")
     assert cli("demo", "--out", ".").returncode == 2
     assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
+
+
+def test_only_train_runs_under_torchrun(cli, flight, monkeypatch):
+    for name in ("TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"):
+        monkeypatch.setenv(name, "1" if "RANK" in name else "2")
+    assert "Only `train` runs under torchrun" in cli("detect", flight, "--model", "aerial").stderr
+
+
+def test_a_video_has_a_total_for_its_progress(flight, tmp_path):
+    class Last(lowhawk.Progress):
+        def update(self, stage, done, total, detail=""):
+            seen[stage] = done, total
+
+    seen, video = {}, film(flight, tmp_path / "v.mp4")
+    (tmp_path / "s.toml").write_text("[lines.a]\npoints = [[0, 9], [9, 9]]")
+    lowhawk.detect(video, "aerial", tmp_path / "r.json", progress=Last())
+    lowhawk.watch(video, scene=tmp_path / "s.toml", model="thermal", progress=Last())
+    assert (seen["Detecting"], seen["Watching"][1]) == ((12, 12), 12)

@@ -219,3 +219,10 @@ def test_a_comparison_tells_what_holds_the_second_file_back(evaluate, tmp_path):
     notes = evaluate(PETS, [detection(B), detection(OTHER, 0.02, category_id=2)], compare="cut.json").notes
     assert notes[0] == "cut.json: has no detection of hot_dog, whose AP is 0."
     assert notes[1].startswith("cut.json: its scores stop at 0.50, and those of dt.json at 0.02. That cut lowers")
+
+
+def test_coco_names_need_no_file_and_a_high_cut_is_noted(evaluate):
+    truth = coco(*({"bbox": [9, 9, 40, 80], "image_id": at} for at in range(1, 121)), images=120)
+    found = [detection([9, 9, 40, 80], 0.5, image_id=at, category_id=0) for at in range(1, 121)]
+    score = evaluate(truth, found, names="coco")
+    assert (score.ap, sum("has no score under 0.50" in note for note in score.notes)) == (1, 1)

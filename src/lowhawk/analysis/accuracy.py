@@ -97,7 +97,7 @@ class AccuracyAnalysis:
         boxes = zip(self._names, self._boxes[:, row].tolist(), strict=True)
         marks = [Mark(tuple(box), "false", name) for name, box in boxes if not np.isnan(box[0])]
         caption = (
-            f"{traits.categories[row]}, size {100 * traits.size_ratios[row]:.2g}%, "
+            f"category {traits.categories[row]}, size {100 * traits.size_ratios[row]:.2g}%, "
             f"brightness {traits.brightness[row]:.0f}, information {traits.information[row]:.2f}"
         )
         marks.append(Mark(shot.corners[0], "missed", ""))

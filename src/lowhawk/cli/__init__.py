@@ -60,6 +60,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # NumPy's BLAS threads would spin beside the workers, and lowhawk gives them nothing to do.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]  # Half of OpenVINO's import time.
     # lowhawk has its own pixel limit, and Pillow's other warnings are about metadata that it doesn't use.
     warnings.filterwarnings("ignore", module=r"PIL\.")
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -68,6 +69,10 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
+        if "TORCHELASTIC_RUN_ID" in os.environ and sys.argv[1:2] != ["train"]:
+            from lowhawk.training.launch import check_alone
+
+            check_alone()
         app(prog_name="lowhawk", standalone_mode=False)
     except click.ClickException as error:
         error.show(shown := io.StringIO())

@@ -64,7 +64,9 @@ def _size(_context: object, option: click.Parameter, text: str | None) -> tuple[
 
 only = click.option("--class", "classes", multiple=True, help="Take only this class. May be repeated.")
 ignore = click.option("--ignore-class", "ignore_classes", multiple=True, help="Nothing counts in boxes of this class.")
-label_names = click.option("--names", type=PATH, help="Names for class numbers: one to a line from 0, or a data.yaml.")
+label_names = click.option(
+    "--names", type=PATH, help="Names for class numbers: one to a line from 0, a data.yaml, or coco."
+)
 _rename = click.option(
     "--rename", multiple=True, callback=_renames, metavar="OLD=NEW", help="Rename a class. May be repeated."
 )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lowhawk.data.cells import read_text
+from lowhawk.data.coco_names import COCO_NAMES
 from lowhawk.data.labels import Category, Labels, counted, numbered
 from lowhawk.errors import LowhawkError
 from lowhawk.files import MEGABYTE
@@ -31,7 +32,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def read_names(path: Path) -> Names:
-    """Names by number, from 0. A blank line keeps its number, as in lists with gaps."""
+    """Names by number, from 0. A blank line keeps its number, as in lists with gaps. "coco" stands for COCO's 80."""
+    if str(path) == "coco" and not path.is_file():
+        return dict(enumerate(COCO_NAMES))
     if path.suffix.lower() not in YAML_SUFFIXES:
         lines = [line.strip() for line in read_text(path).splitlines()]
         if lines[:1] == [""] and any(lines):

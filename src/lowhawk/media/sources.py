@@ -19,6 +19,8 @@ from lowhawk.media.pictures import Pixels, as_rgb, read_reduced, resize
 if TYPE_CHECKING:
     from lowhawk.media.decoded import Decoded
 
+_MOST_ASKED = 50
+
 
 @dataclass(slots=True)
 class Frame:
@@ -88,6 +90,16 @@ def frames(source: Source, *, key_frames_only: bool = False) -> Iterator[Frame]:
             raise LowhawkError(f"The source holds {item!r:.40}. Give paths or RGB arrays, or one URL or camera.")
         else:
             yield Frame(None, np.array(item) if may_reuse else np.asarray(item))
+
+
+def rough_count(files: Sequence[NamedFile]) -> int:
+    """About how many frames they hold, or 0 if a video doesn't tell, or there are too many to ask."""
+    if not (videos := [file for file in files if file.is_video]):
+        return len(files)
+    from lowhawk.media.video import rough_length
+
+    lengths = [rough_length(file.path) for file in videos] if len(videos) <= _MOST_ASKED else [0]
+    return round(sum(lengths)) + len(files) - len(videos) if all(lengths) else 0
 
 
 def frame_size(file: NamedFile) -> tuple[int, int] | None:

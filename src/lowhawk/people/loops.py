@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from lowhawk.media.sources import rough_count
 from lowhawk.people.events import Event
 from lowhawk.people.looking import Looking
 from lowhawk.people.page.board import Board
@@ -41,7 +42,8 @@ class Loop:
     def recordings(self, sources: Sequence[Source], replays: Mapping[str, Replay], start: float) -> None:
         """All are taken to begin together. With a page to show them on, they play at their own pace."""
         runs = [self._until_its_end(own, replays.get(own.camera), start) for own in sources]
-        total = sum(own.last_frame for own in replays.values()) if not any(own.files for own in sources) else None
+        lengths = [rough_count(own.files) if own.files else replays[own.camera].last_frame for own in sources]
+        total = sum(lengths) if all(lengths) else None
         began = time.monotonic()
         with self._stopping_gently(is_wanted=bool(self.board)):
             for count, sight in enumerate(heapq.merge(*runs, key=operator.attrgetter("time")), 1):

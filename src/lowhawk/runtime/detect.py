@@ -17,6 +17,7 @@ from lowhawk.errors import LowhawkError
 from lowhawk.files import PathLike, check_output
 from lowhawk.media.addresses import address_of
 from lowhawk.media.listing import NamedFile, list_media
+from lowhawk.media.sources import rough_count
 from lowhawk.progress import SILENT, Progress
 from lowhawk.runtime.detector import Detector, Names
 from lowhawk.runtime.drawing import Drawings
@@ -130,7 +131,7 @@ def _readable(
     results: Iterator[Result], files: Sequence[NamedFile], skips: Skips, progress: Progress
 ) -> Iterator[tuple[int, Result]]:
     """The results of the frames that could be read, each with its image_id."""
-    total = None if any(file.is_video for file in files) else len(files)
+    total = rough_count(files) or None
     numbers = [picture_number(file) for file in files]
     is_numbered = bool(files) and len(set(numbers) - {None}) == len(files)
     for count, result in enumerate(results, 1):

@@ -24,7 +24,6 @@ from lowhawk.runtime.architecture import Dense, FindZoom
 from lowhawk.runtime.engines import start_engines
 from lowhawk.runtime.foreign import choosing
 from lowhawk.runtime.foreign.adapter import Adapter, ForeignPipeline
-from lowhawk.runtime.foreign.coco_names import COCO_NAMES
 from lowhawk.runtime.model_file import ModelFile
 from lowhawk.runtime.opening import Opened, open_model
 from lowhawk.runtime.pipelines import Pipeline, own_pipeline
@@ -214,8 +213,6 @@ class Detector:
 def read_names(names: Names | None) -> Sequence[str]:
     if not isinstance(names, str | os.PathLike):
         return names or ()
-    if str(names) == "coco":
-        return COCO_NAMES
     from lowhawk.data.class_names import read_names as read_file
 
     if not (listed := read_file(Path(names))):

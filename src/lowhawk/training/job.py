@@ -21,7 +21,7 @@ from lowhawk.runtime.architecture import Anchored, Dense, FindZoom
 from lowhawk.runtime.model_file import ModelCard, ModelFile, TrainingRecord, as_model
 from lowhawk.skips import Skips
 from lowhawk.training.budget import DEFAULT_MINUTES, POOR_FIGURE, Budget, Position
-from lowhawk.training.launch import ALONE, Launch, launched
+from lowhawk.training.launch import ALONE, Launch, check_alone
 from lowhawk.training.loading import Split
 from lowhawk.training.planning import first_weights
 
@@ -102,8 +102,8 @@ def checked_device(device: str, seed: int | None, validation: float | None, laun
         raise LowhawkError(f"seed is {seed}. Give a whole number from 0 to {2**32 - 1}.")
     if validation is not None and not 0 < validation < 1:
         raise LowhawkError(f"validation is {validation}. Give a share between 0 and 1, such as 0.1.")
-    if launched() != launch:
-        raise LowhawkError("Only `train` runs under torchrun. Start this command by itself.")
+    if launch.size == 1:
+        check_alone()
     require_extra("train")
     from lowhawk.gpu.devices import find_device, gpu_count
 

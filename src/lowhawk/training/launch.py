@@ -34,3 +34,9 @@ def launched() -> Launch:
     if "TORCHELASTIC_RUN_ID" not in os.environ:  # Schedulers set the others for jobs that have nothing in common.
         return ALONE
     return Launch(*(int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")))
+
+
+def check_alone() -> None:
+    """Any job but `train` would be done once by each process, into the same files."""
+    if launched().size > 1:
+        raise LowhawkError("Only `train` runs under torchrun. Start this command by itself.")

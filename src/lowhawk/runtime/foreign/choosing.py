@@ -11,11 +11,11 @@ from typing import get_args
 
 import numpy as np
 
+from lowhawk.data.coco_names import COCO_NAMES
 from lowhawk.errors import LowhawkError, check_choice
 from lowhawk.progress import Progress
 from lowhawk.runtime.fitting import Fit
 from lowhawk.runtime.foreign.adapter import Adapter, ForeignPipeline
-from lowhawk.runtime.foreign.coco_names import COCO_NAMES
 from lowhawk.runtime.foreign.families import FAMILIES, Hub
 from lowhawk.runtime.foreign.signs import Signs
 from lowhawk.runtime.runners import Runner

@@ -45,6 +45,10 @@ def converted(source: str | Path, progress: Progress) -> Path:
 def _convert(source: str, path: Path) -> None:
     """In a process of its own, whose gigabyte of memory then goes back, and whose warnings stay there."""
     environment = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1", "DISABLE_SAFETENSORS_CONVERSION": "1"}
+    if (
+        len(environment.get("HF_HUB_ETAG_TIMEOUT", "")) > 6
+    ):  # Some set it to "never", which overflows the client's poll.
+        environment["HF_HUB_ETAG_TIMEOUT"] = "999999"
     command = [sys.executable, "-m", "lowhawk.hub.convert", source, str(path)]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, errors="replace")
     if done.returncode:
