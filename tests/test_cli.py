@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from helpers import film
 
+import lowhawk
 from lowhawk.media.pictures import read_picture
 from lowhawk.runtime.backends import installed_backends
 
@@ -90,7 +91,7 @@ def test_odd_names_and_drawing_into_the_source_folder(cli, frames, tmp_path):
         ("detect frames --model frames/0.jpg", "0.jpg: is no ONNX model"),
         ("detect empty --model aerial", "empty: holds no pictures"),
         ("detect nowhere --model aerial", "nowhere: there is no such file"),
-        ("detect rtmp://me:secret@camera/a --model aerial", "^Error: rtmp:// is no kind of URL [A-Za-z ,.]+$"),
+        ("detect rtmp://me:secret@camera/a --model aerial", "^Error: rtmp:// is no kind of stream [A-Za-z ,.]+$"),
         ("detect frames/0.xml --model aerial", "^Error: frames/0.xml: is damaged or is no picture"),
         ("detect frames --model aerial --out frames/0.xml", "ends in .json"),
         ("bench aerial frames --out other.onnx", "ends in .json"),
@@ -157,3 +158,21 @@ def test_the_demo_does_not_overwrite_a_users_files(cli, tmp_path):
     (tmp_path / "model.onnx").write_text("mine")
     assert cli("demo", "--out", ".").returncode == 2
     assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
+
+
+def test_only_train_runs_under_torchrun(cli, flight, monkeypatch):
+    for name in ("TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"):
+        monkeypatch.setenv(name, "1" if "RANK" in name else "2")
+    assert "Only `train` runs under torchrun" in cli("detect", flight, "--model", "aerial").stderr
+
+
+def test_a_video_has_a_total_for_its_progress(flight, tmp_path):
+    class Last(lowhawk.Progress):
+        def update(self, stage, done, total, detail=""):
+            seen[stage] = done, total
+
+    seen, video = {}, film(flight, tmp_path / "v.mp4")
+    (tmp_path / "s.toml").write_text("[lines.a]\npoints = [[0, 9], [9, 9]]")
+    lowhawk.detect(video, "aerial", tmp_path / "r.json", progress=Last())
+    lowhawk.watch(video, scene=tmp_path / "s.toml", model="thermal", progress=Last())
+    assert (seen["Detecting"], seen["Watching"][1]) == ((12, 12), 12)

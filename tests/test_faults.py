@@ -2,13 +2,17 @@ import os
 import re
 import sqlite3
 import tempfile
+from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import coco, detection, read, rows, write
 
 import lowhawk
 from lowhawk import LowhawkError
 from lowhawk.files import read_bytes
+from lowhawk.media.addresses import address_of
+from lowhawk.media.film import film_writer
 from lowhawk.people.replay import Replay
 from lowhawk.progress import SILENT
 
@@ -94,3 +98,26 @@ def test_a_search_tells_of_a_full_disk_and_resumes(tmp_path, fill_disk, monkeypa
         search(fill_disk, resume=False)
     monkeypatch.undo()
     search(lambda: None, resume=True)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize("is_live", [False, True])
+def test_a_film_tells_of_a_full_disk(is_live):
+    def write_noise():
+        with film_writer(Path("/dev/full"), is_live=is_live) as add:
+            for pixels in np.random.default_rng(0).integers(256, size=(70, 96, 128, 3), dtype=np.uint8):
+                add(pixels, None)
+
+    with pytest.raises(LowhawkError, match="/dev/full: can't be written"):
+        write_noise()
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_output_to_a_full_disk_is_one_message(cli):
+    done = cli("recipes", before="import os; os.dup2(os.open('/dev/full', os.O_WRONLY), 1)")
+    assert (done.returncode, done.stderr.count("\n"), "No space left on device" in done.stderr) == (2, 1, True)
+
+
+def test_a_url_that_is_no_utf_8_is_refused():
+    with pytest.raises(LowhawkError, match="holds bytes that are no UTF-8"):
+        address_of(os.fsdecode(b"rtsp://127.0.0.1/caf\xe9"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -45,6 +46,7 @@ def film_writer(path: Path, *, is_live: bool) -> Iterator[Callable[[Pixels, floa
 
     with (
         growing_file(path, keep_earlier=True) if is_live else atomic_writer(path, durable=False) as file,
+        _with_the_files_own_error(),
         av.open(file, "w", "mp4", container_options=_IN_PIECES if is_live else {}) as container,
     ):
         stream = container.add_stream("h264", options={"preset": "superfast", "crf": "22", "g": "60", "bf": "0"})
@@ -55,3 +57,15 @@ def film_writer(path: Path, *, is_live: bool) -> Iterator[Callable[[Pixels, floa
         finally:
             if tick >= 0:
                 mux(stream.encode())
+
+
+@contextmanager
+def _with_the_files_own_error() -> Iterator[None]:
+    """Once a write has failed, PyAV raises an error of its own for the next."""
+    try:
+        yield
+    except av.error.PyAVCallbackError as error:
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, OSError):
+            cause = cause.__context__
+        raise cause or OSError(errno.EIO, "a write failed, as on a full disk") from None

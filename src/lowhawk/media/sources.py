@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 from lowhawk.errors import DamagedInputError, LowhawkError
 from lowhawk.files import PathLike
 from lowhawk.media.listing import NamedFile, list_media
-from lowhawk.media.pictures import Pixels, as_rgb, read_picture, resize
+from lowhawk.media.pictures import Pixels, as_rgb, read_reduced, resize
 
 if TYPE_CHECKING:
     from lowhawk.media.decoded import Decoded
+
+_MOST_ASKED = 50
 
 
 @dataclass(slots=True)
@@ -40,14 +42,18 @@ class Frame:
     dropped: int = 0
 
     def load(self) -> Pixels:
+        return self.reduced(None)[0]
+
+    def reduced(self, fit: tuple[int, int] | None) -> tuple[Pixels, int]:
+        """Its pixels and what their sides were divided by, for a caller that will scale them to within `fit`."""
         if isinstance(self.content, np.ndarray):
-            return as_rgb(self.content)
+            return as_rgb(self.content), 1
         if isinstance(self.content, DamagedInputError):
             raise self.content
         if self.content is None:
             assert self.file is not None
-            return read_picture(self.file.path)
-        return self.content.rgb()
+            return read_reduced(self.file.path, fit)
+        return self.content.reduced(fit)
 
     def thumbnail(self, size: Callable[[int, int], tuple[int, int]]) -> Pixels:
         """A small copy for telling change, at the `size` for this width and height. A picture is then kept decoded.
@@ -84,6 +90,16 @@ def frames(source: Source, *, key_frames_only: bool = False) -> Iterator[Frame]:
             raise LowhawkError(f"The source holds {item!r:.40}. Give paths or RGB arrays, or one URL or camera.")
         else:
             yield Frame(None, np.array(item) if may_reuse else np.asarray(item))
+
+
+def rough_count(files: Sequence[NamedFile]) -> int:
+    """About how many frames they hold, or 0 if a video doesn't tell, or there are too many to ask."""
+    if not (videos := [file for file in files if file.is_video]):
+        return len(files)
+    from lowhawk.media.video import rough_length
+
+    lengths = [rough_length(file.path) for file in videos] if len(videos) <= _MOST_ASKED else [0]
+    return round(sum(lengths)) + len(files) - len(videos) if all(lengths) else 0
 
 
 def frame_size(file: NamedFile) -> tuple[int, int] | None:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
 from collections.abc import Mapping, Sequence
 
 from lowhawk.errors import LowhawkError, check_choice, require_extra
-from lowhawk.runtime.backends import Engine, Runner, Runners, check_backend, installed_backends, start_runner
+from lowhawk.runtime.backends import check_backend, installed_backends, start_runner
 from lowhawk.runtime.choice import fastest_engine
 from lowhawk.runtime.devices import TORCH, gpu_backends, gpu_index
 from lowhawk.runtime.floats import in_float
 from lowhawk.runtime.opening import Opened
 from lowhawk.runtime.providers import CUDA, GPU_BACKENDS, gpu_form, gpu_precisions
+from lowhawk.runtime.runners import Engine, Runner, Runners
 from lowhawk.runtime.tail import SplitRunner, check_tail
 
 _LARGE_BYTES = 40_000_000
@@ -36,7 +38,8 @@ def start_engines(
     if TORCH in (backend, *on_gpu):
         if not model.file or tail or tail_layers:
             raise LowhawkError(f"{model.origin}: --backend torch runs only lowhawk's own models, and has no --tail.")
-        require_extra("gpu" if on_gpu else "train")
+        if not importlib.util.find_spec("torch"):
+            require_extra("gpu")
         from lowhawk.gpu.engines import TorchEngines
 
         return TorchEngines(model.file, device or "cpu" if on_gpu else "cpu", precision)
