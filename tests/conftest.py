@@ -6,13 +6,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
 import pytest
+from filelock import FileLock
 from helpers import write, write_shapes
 from hypothesis import settings
 
 import lowhawk
 from lowhawk.data.dataset import labelled_frames, read_dataset
 from lowhawk.data.synthetic import draw_flight
+from lowhawk.training.job import TrainSummary
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -26,6 +29,11 @@ def _own_cache(tmp_path_factory):
         patch.setenv("LOWHAWK_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("LOWHAWK_SYSFS", str(tmp_path_factory.mktemp("no_sensors")))
         yield
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files start first, so that no process is left with one at the end."""
+    items.sort(key=lambda item: item.path.stem not in ("test_fpga", "test_offline", "test_tuning"))
 
 
 def lacking(reason):
@@ -66,7 +74,14 @@ def shapes(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shapes_model(shapes, tmp_path_factory):
-    return lowhawk.train(shapes, tmp_path_factory.mktemp("model") / "shapes.onnx", steps=130, validation=0.2)
+    """Trained once for all the processes of a run."""
+    folder = tmp_path_factory.getbasetemp()
+    kept = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "shapes.json"
+    with FileLock(kept.with_suffix(".lock")):
+        if not kept.exists():
+            summary = lowhawk.train(shapes, kept.with_suffix(".onnx"), steps=130, validation=0.2)
+            kept.write_bytes(msgspec.json.encode(summary, enc_hook=str))
+    return msgspec.json.decode(kept.read_bytes(), type=TrainSummary, dec_hook=lambda kind, text: kind(text))
 
 
 @pytest.fixture

@@ -223,6 +223,6 @@ def test_a_comparison_tells_what_holds_the_second_file_back(evaluate, tmp_path):
 
 def test_coco_names_need_no_file_and_a_high_cut_is_noted(evaluate):
     truth = coco(*({"bbox": [9, 9, 40, 80], "image_id": at} for at in range(1, 121)), images=120)
-    found = [detection([9, 9, 40, 80], 0.5, image_id=at, category_id=0) for at in range(1, 121)]
+    found = [detection([9, 9, 40, 80], 0.5 + at / 1e4, image_id=at, category_id=0) for at in range(1, 121)]
     score = evaluate(truth, found, names="coco")
     assert (score.ap, sum("has no score under 0.50" in note for note in score.notes)) == (1, 1)

@@ -50,7 +50,9 @@ def _result_notes(truth: Labels, results: Labels, scoring: ApScoring) -> Iterato
     true, found = matches.truth, matches.found
     if len(results.objects) and not results.has_scores:
         yield f"{results.path}: has no scores, so all are 1, and AP depends on the order of its boxes."
-    elif len(found) >= _MANY and results.has_scores and (least := results.objects.scores.min()) > 2 * _UNEVEN_CUT:
+    elif (
+        len(found) >= _MANY and results.objects.scores.max() > (least := results.objects.scores.min()) > 2 * _UNEVEN_CUT
+    ):
         yield f"{results.path}: has no score under {least:.2f}, which lowers AP. Detect with --min-score 0.01 for that."
     if not len(found):
         yield f"{results.path}: has no detections to score."

@@ -20,7 +20,7 @@ Pixels = NDArray[np.uint8]
 MAX_PIXELS = 120_000_000
 MAX_FILE_MB = 1000
 
-_MOST_REDUCTION = 8
+_MOST_REDUCTION, _SMALLEST_FIT = 8, (640, 384)
 JPEG_START = b"\xff\xd8\xff"
 EXIF_OR_PROFILE = (0xE1, 0xE2)
 SCAN_START = 0xDA
@@ -46,8 +46,11 @@ def read_reduced(path: Path, fit: tuple[int, int] | None) -> tuple[Pixels, int]:
 
 
 def reduction(width: int, height: int, fit: tuple[int, int] | None) -> int:
-    """What `resize` would first divide a frame's sides by, exactly, to bring it within `fit` either way up."""
-    factor = 1
+    """What `resize` would first divide a frame's sides by, exactly, to bring it within `fit` either way up.
+
+    A decoder's halving rounds a little differently, so it is kept for large frames, where it saves much.
+    """
+    factor, fit = 1, fit and (max(*fit, _SMALLEST_FIT[0]), max(min(fit), _SMALLEST_FIT[1]))
     while fit and factor < _MOST_REDUCTION and not (width % (2 * factor) or height % (2 * factor)):
         if max(width, height) <= 2 * factor * max(fit) and min(width, height) <= 2 * factor * min(fit):
             break

@@ -228,14 +228,15 @@ def _run(trials: Trials, budget: Budget, most: int | None) -> list[Trial]:
     while not study.recall("final"):
         best = _best(tried := study.trials())
         is_late = study.seconds > seconds * (_EXPLORING if best else _LAST_CHANCE)
-        is_hopeless = not best and sum(own.outcome == "too costly" for own in tried[known:]) >= _HOPELESS
-        if tried and (is_late or is_hopeless or len(tried) >= (most or math.inf)):
+        chances = math.inf if best else _HOPELESS - sum(own.outcome == "too costly" for own in tried[known:])
+        allowed = min(chances, (most or math.inf) - len(tried))
+        if tried and (is_late or allowed <= 0):
             if not best:
                 return tried
             left = max(seconds * (1 - _CLOSING_SHARE) - study.seconds, 1)
             study.remember("final", [1 + max(own.number for own in tried), left / 60 if budget.minutes else None])
         else:
-            trials.try_some(each, (most or math.inf) - len(tried))
+            trials.try_some(each, allowed)
     (number, minutes), tried = study.recall("final"), study.trials()
     # One that only just met a limit may owe that to a fast spell, and `bench` reads about 3% lower on a short set.
     safe = [own for own in tried if own.measured and trials.limits.excess(own.measured) < _MARGIN]
