@@ -27,7 +27,7 @@ class SharedMap(Generic[Item, Outcome]):
     """A context manager that starts helpers on the items at once. `outcomes` joins in, and gives all in order.
 
     Helpers only save time. What they don't finish, for whatever reason, is done again here, and so raises its
-    error here. There are none unless this is a Linux process with one thread, where forking is safe.
+    error here. There are none unless `can_fork`.
     """
 
     def __init__(self, work: Callable[[Item], Outcome], items: Sequence[Item]) -> None:
@@ -72,6 +72,10 @@ class SharedMap(Generic[Item, Outcome]):
         return [done[at] for at in range(len(done))]
 
     def _start(self, count: int) -> None:
+        if os.environ.get("OPENBLAS_NUM_THREADS") != "1":  # Or each process would start a thread for every core.
+            from threadpoolctl import threadpool_limits
+
+            self._open.enter_context(threadpool_limits(1, "blas"))
         self._tickets, writer = os.pipe()
         self._open.callback(os.close, self._tickets)
         with open(writer, "wb") as tickets:
