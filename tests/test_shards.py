@@ -103,10 +103,11 @@ def test_damaged_shards_are_done_again(stopped, frames, tmp_path, kept):
     assert os.listdir(tmp_path / "r.json.shards") == ["mine.txt"]
 
 
-def test_the_plain_command_goes_on_from_shards(frames, tmp_path):
+def test_the_plain_command_goes_on_from_shards(frames, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     with pytest.raises(KeyboardInterrupt):
         lowhawk.detect(frames, "aerial", tmp_path / "r.json", shard_size=500, progress=Stopping())
-    assert lowhawk.detect(frames, "aerial", tmp_path / "r.json").earlier_shards == 1
+    assert lowhawk.detect("frames", "aerial", "r.json").earlier_shards == 1
     assert not (tmp_path / "r.json.shards").exists()
 
 

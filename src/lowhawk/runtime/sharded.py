@@ -52,17 +52,15 @@ def detect_in_shards(
     target.check_output(results_suffix(target.name))
     detector = detector_for_workers(model, options, is_remote=cluster is not None, progress=progress)
     detector.check_lock(lock)
-    started, place = (
-        time.perf_counter(),
-        Local(place.path.absolute()) if cluster and isinstance(place, Local) else place,
-    )
+    started, whole = time.perf_counter(), Local(place.path.absolute()) if isinstance(place, Local) else place
+    place = whole if cluster else place  # Workers have another working folder.
     with closing(Shards(place, progress)) as shards:
         if (lock or motion_gate) and shards.videos < shards.files:
             option = "--lock" if lock else "--motion-gate"
             raise LowhawkError(f"{option} goes from one picture to the next, which shards can't. Leave it out.")
         with workers_at(cluster, progress) as workers:
             opening, needs, chosen = on_workers(detector, options, workers)
-            same = lowhawk.__version__, shard_file.FORMAT_VERSION, sha256(detector.path or Path()), str(shards.root)
+            same = lowhawk.__version__, shard_file.FORMAT_VERSION, sha256(detector.path or Path()), str(whole)
             settings = ascii((same, detector.classes, detector.min_score, detector.tile, chosen, lock, motion_gate))
             cut = functools.partial(shards.cut, size or (_GPU_SIZE if needs.gpu else _USUAL_SIZE), settings.encode())
             run = _Run(shards, cut, target, progress)
@@ -110,11 +108,7 @@ class _Run:
             # An earlier output is left alone until there is something to put in its place.
             if (first := next(frames := self._frames(summary, skips), None)) is None:
                 self._clear()
-                raise (
-                    LowhawkError(skips.messages[0])
-                    if self._shards.files == 1 and skips.messages
-                    else skips.nothing_read(source)
-                )
+                raise skips.nothing_read(source)
             with result_writer(path) as write:
                 write(first)
                 for records in frames:
