@@ -44,7 +44,9 @@ def read_bytes(path: Path, limit_mb: int, error: type[LowhawkError] = LowhawkErr
     with open_within(path, limit_mb, error) as file:
         if os.fstat(file.fileno()).st_size:
             return file.read()
-        if len(content := file.read(limit_mb * MEGABYTE + 1)) > limit_mb * MEGABYTE:  # A pipe states no size.
+        # A pipe states no size. Asking for the whole limit at once would allocate it.
+        content = b"".join(itertools.islice(iter(lambda: file.read(MEGABYTE), b""), limit_mb))
+        if file.read(1):
             raise error(f"{path}: goes on past the limit of {limit_mb} MB. Check the path.")
         return content
 
