@@ -29,6 +29,7 @@ from lowhawk.cli.train import train
 from lowhawk.cli.tuning import compress, search
 from lowhawk.cli.watch import events, watch
 from lowhawk.errors import LowhawkError, without_secrets
+from lowhawk.training.launch import check_alone
 
 app = click.Group(
     commands=[
@@ -69,9 +70,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
-        if "TORCHELASTIC_RUN_ID" in os.environ and sys.argv[1:2] != ["train"]:
-            from lowhawk.training.launch import check_alone
-
+        if sys.argv[1:2] != ["train"]:
             check_alone()
         app(prog_name="lowhawk", standalone_mode=False)
         sys.stdout.flush()
