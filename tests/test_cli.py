@@ -11,7 +11,9 @@ import pytest
 from helpers import film
 
 import lowhawk
+from lowhawk.media.listing import NamedFile
 from lowhawk.media.pictures import read_picture
+from lowhawk.media.sources import rough_count
 from lowhawk.runtime.backends import installed_backends
 
 BASE_INSTALL = "import sys; sys.modules.update(torch=None, onnx=None, safetensors=None)"
@@ -176,3 +178,8 @@ def test_a_video_has_a_total_for_its_progress(flight, tmp_path):
     lowhawk.detect(video, "aerial", tmp_path / "r.json", progress=Last())
     lowhawk.watch(video, scene=tmp_path / "s.toml", model="thermal", progress=Last())
     assert (seen["Detecting"], seen["Watching"][1]) == ((12, 12), 12)
+
+
+def test_a_video_in_a_pipe_is_not_opened_for_its_length(tmp_path):
+    os.mkfifo(tmp_path / "v.ts")  # It has no writer, so opening it would never return.
+    assert rough_count([NamedFile(tmp_path, "v.ts")]) == 0

@@ -98,7 +98,8 @@ def rough_count(files: Sequence[NamedFile]) -> int:
         return len(files)
     from lowhawk.media.video import rough_length
 
-    lengths = [rough_length(file.path) for file in videos] if len(videos) <= _MOST_ASKED else [0]
+    may_ask = len(videos) <= _MOST_ASKED and all(file.path.is_file() for file in videos)  # A pipe is read only once.
+    lengths = [rough_length(file.path) for file in videos] if may_ask else [0]
     return round(sum(lengths)) + len(files) - len(videos) if all(lengths) else 0
 
 
